@@ -1,0 +1,42 @@
+"""Array types, and the few operations on ragged arrays that every layer needs."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+
+
+def offsets_of(lengths: Array) -> Array:
+    """Where each of some consecutive segments starts, and where the last one ends."""
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets
+
+
+def owners(offsets: Array) -> Array:
+    """The segment that each element belongs to."""
+    return np.repeat(np.arange(len(offsets) - 1, dtype=np.int32), np.diff(offsets))
+
+
+def spans(start: Array, stop: Array) -> tuple[Array, Array]:
+    """The positions in every `range(start, stop)`, end to end, and their offsets."""
+    lengths = stop - start
+    offsets = offsets_of(lengths)
+    return np.arange(offsets[-1]) + np.repeat(start - offsets[:-1], lengths), offsets
+
+
+def segment_sums(values: Array, offsets: Array) -> Array:
+    """The number of true values, or the sum of the integers, in each segment."""
+    return np.diff(offsets_of(values)[offsets])
+
+
+def grown(array: Array, rows: int, fill: float = 0) -> Array:
+    """`array` if it has `rows` rows, or else a copy with room to spare."""
+    if len(array) >= rows:
+        return array
+    shape = (max(rows, len(array) * 5 // 4), *array.shape[1:])
+    larger = np.full(shape, fill, array.dtype) if fill else np.zeros(shape, array.dtype)
+    larger[: len(array)] = array
+    return larger

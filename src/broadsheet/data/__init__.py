@@ -1,0 +1,1 @@
+"""Articles, readers and what the readers did."""

@@ -1,0 +1,128 @@
+"""Sentence encoders from the hub or a folder. Each text is encoded once and kept on disk."""
+
+import hashlib
+import os
+import sqlite3
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import platformdirs
+
+from broadsheet.arrays import Array
+from broadsheet.errors import BroadsheetError
+from broadsheet.progress import note, track
+
+ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
+MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+MAX_TOKENS = 96
+_TEXTS_PER_COMMIT = 512
+
+
+def choose_encoder(texts: Sequence[str]) -> str:
+    """The English encoder is twice as fast and better on English; the other serves the rest."""
+    import py3langid
+
+    sample = [text for text in texts[:: max(1, len(texts) // 1000)] if text]
+    # A single headline is too short to tell its language, so judge them five at a time.
+    passages = [" ".join(sample[at : at + 5]) for at in range(0, len(sample), 5)]
+    english = sum(py3langid.classify(passage)[0] == "en" for passage in passages)
+    accented = sum(sum(not c.isascii() and c.isalpha() for c in text) > 1 for text in sample)
+    is_english = english >= 0.95 * len(passages) and accented <= 0.05 * len(sample)
+    return ENGLISH if is_english else MULTILINGUAL
+
+
+@dataclass(frozen=True)
+class SentenceEncoder:
+    """A hub name or folder, pinned to the revision that training saw."""
+
+    name: str
+    revision: str
+
+    @classmethod
+    def open(cls, name: str) -> "SentenceEncoder":
+        if Path(name).is_dir():
+            return cls(str(Path(name).resolve()), _fingerprint(Path(name)))
+        from huggingface_hub import hf_hub_download
+
+        try:
+            config = hf_hub_download(name, "config.json")
+        except Exception as error:
+            raise _unavailable(name, error) from error
+        # The hub's cache keeps each file in a folder named after its commit.
+        return cls(name, Path(config).parent.name)
+
+    def encode(self, texts: Sequence[str]) -> Array:
+        """Unit vectors, rounded to half precision so that cached and fresh ones are equal."""
+        keys = [hashlib.blake2b(text.encode(), digest_size=16).digest() for text in texts]
+        with closing(self._open_cache()) as cache:
+            query = "SELECT vector FROM vectors WHERE key = ?"
+            found = {key: row[0] for key in keys if (row := cache.execute(query, [key]).fetchone())}
+            missing = {key: text for key, text in zip(keys, texts, strict=True) if key not in found}
+            by_length = sorted(missing, key=lambda key: len(missing[key]))
+            if len(missing) > _TEXTS_PER_COMMIT:
+                note(f"Encoding {len(missing):,} texts with {self.name}; later runs reuse them.")
+            for at in track(range(0, len(missing), _TEXTS_PER_COMMIT), "Encoding articles"):
+                chunk = by_length[at : at + _TEXTS_PER_COMMIT]
+                vectors = _load(self.name, self.revision).encode(
+                    [missing[key] for key in chunk],
+                    normalize_embeddings=True,
+                    show_progress_bar=False,
+                )
+                fresh = [row.tobytes() for row in vectors.astype(np.float16)]
+                found.update(zip(chunk, fresh, strict=True))
+                with cache:
+                    rows = zip(chunk, fresh, strict=True)
+                    cache.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?)", rows)
+        joined = b"".join(found[key] for key in keys)
+        return np.frombuffer(joined, np.float16).reshape(len(keys), -1).astype(np.float32)
+
+    def _open_cache(self) -> sqlite3.Connection:
+        root = os.environ.get("BROADSHEET_CACHE") or platformdirs.user_cache_dir("broadsheet")
+        Path(root).mkdir(parents=True, exist_ok=True)
+        label = hashlib.sha256(f"{self.name}@{self.revision}/{MAX_TOKENS}".encode()).hexdigest()
+        cache = sqlite3.connect(Path(root) / f"vectors-{label[:16]}.sqlite", timeout=60)
+        cache.execute("CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB)")
+        return cache
+
+
+@lru_cache(maxsize=2)
+def _load(name: str, revision: str) -> Any:
+    from sentence_transformers import SentenceTransformer
+    from transformers.utils import logging
+
+    local = Path(name).is_dir()
+    if local and _fingerprint(Path(name)) != revision:
+        raise BroadsheetError(
+            f"The encoder in {name} has changed since this model was trained. "
+            "Restore it, or train again."
+        )
+    logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+    try:
+        model = SentenceTransformer(name, revision=None if local else revision)
+    except Exception as error:
+        raise _unavailable(name, error) from error
+    model.max_seq_length = min(model.max_seq_length or MAX_TOKENS, MAX_TOKENS)
+    return model
+
+
+def _fingerprint(folder: Path) -> str:
+    digest = hashlib.sha256()
+    for file in sorted(folder.rglob("*")):
+        if file.suffix in {".json", ".safetensors", ".bin", ".txt", ".model"}:
+            with file.open("rb") as handle:
+                digest.update(hashlib.file_digest(handle, "sha256").digest())
+    return digest.hexdigest()[:40]
+
+
+def _unavailable(name: str, error: Exception) -> BroadsheetError:
+    cause = str(error).strip().partition("\n")[0]
+    return BroadsheetError(
+        f"The sentence encoder {name!r} cannot be loaded: {cause}\n"
+        "Name a local copy with --set encoder_model=FOLDER, "
+        "or train without one: --set encoder=words"
+    )
