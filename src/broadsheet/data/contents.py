@@ -1,0 +1,66 @@
+"""What a log is made of."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from broadsheet.data.catalog import Catalog
+from broadsheet.data.formats.table import Table, quoted
+from broadsheet.data.impressions import Impressions
+from broadsheet.data.knowledge import Knowledge
+from broadsheet.data.options import ReadOptions
+from broadsheet.data.readers import Readers
+from broadsheet.data.report import Report
+from broadsheet.errors import BroadsheetError
+from broadsheet.progress import note
+
+
+@dataclass(eq=False, repr=False)
+class Contents:
+    catalog: Catalog
+    readers: Readers
+    impressions: Impressions
+    knowledge: Knowledge = field(default_factory=Knowledge)
+    like_from: float | None = None  # the rating from which a vote is a like, if there are ratings
+    source: str = "the log"  # where it came from, for messages
+    options: ReadOptions = field(default_factory=ReadOptions)
+    report: Report = field(default_factory=Report)
+    # The `event_id`s by candidate, so that one repeated in another source also counts once.
+    event_ids: pl.DataFrame | None = None
+
+
+def catalog_of(items: pl.DataFrame, report: Report) -> Catalog:
+    catalog = Catalog()
+    catalog.rows(items["item"])
+    latest = items.unique("item", keep="last", maintain_order=True)
+    report.count("repeated_items", len(items) - len(latest))
+    catalog.upsert(latest)
+    return catalog
+
+
+def record(table: Table, report: Report) -> Table:
+    report.files[table.name] = report.files.get(table.name, 0) + len(table)
+    report.count("empty_rows", table.empty_rows)
+    return table
+
+
+def check_matches(catalog: Catalog, item: np.ndarray, events: str, items: str) -> None:
+    """Print the share of events whose item has a row, unless it is all, and stop below a half."""
+    if catalog.listed.all() or not len(item):
+        return
+    matched = catalog.listed[item]
+    if (share := matched.mean()) == 1:
+        return
+    example = quoted(catalog.ids.names[item[matched.argmin()]])
+    rate = f"{np.floor(share * 1000) / 10:g}% of the events in {events} match a row of {items}"
+    if share < 0.5:
+        known = f"such as {quoted(catalog.ids.names[0])}" if catalog.listed[0] else "none"
+        raise BroadsheetError(
+            f"Only {rate}: there is none for {example}, and its ids are {known}. Use the same ids "
+            "in both, map the right columns with --column, or give the items a url column."
+        )
+    note(
+        f"{rate}. The other {len(item) - matched.sum():,} are kept, "
+        f"but their items, such as {example}, are never recommended."
+    )

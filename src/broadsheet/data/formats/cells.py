@@ -1,0 +1,116 @@
+"""Ids, texts, numbers and lists, from whatever a cell holds."""
+
+import ast
+import json
+import math
+import re
+from decimal import Decimal
+from numbers import Integral, Real
+from typing import Any
+from uuid import UUID
+
+import numpy as np
+import polars as pl
+
+from broadsheet import limits
+from broadsheet.data.formats.table import Table
+
+# What exports write for an empty cell. As an id or a text, each stands for itself.
+MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n", "-", "<na>"})
+
+_ROUNDED_ID = r"^\d\.\d+[eE]\+\d\d$"
+_DECIMAL = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+
+
+def text(value: Any) -> str | None:
+    """A cell as trimmed text. A whole number has no decimals, even if it came as a float."""
+    if isinstance(value, bytes):
+        value = value.decode()
+    if isinstance(value, str):
+        if len(value) > limits.FIELD_CHARACTERS:
+            raise ValueError(f"is longer than {limits.FIELD_CHARACTERS:,} characters. Shorten it.")
+        if not value.isascii() and re.search("[\ud800-\udfff]", value):
+            raise ValueError("holds half of a surrogate pair. Send valid Unicode.")
+        return value.replace("\r\n", "\n").replace("\0", "").strip() or None
+    if isinstance(value, bool | np.bool_):
+        return str(value).lower()
+    if isinstance(value, Integral | UUID):
+        return str(value)
+    if isinstance(value, Real | Decimal):
+        if math.isnan(value):
+            return None
+        return str(math.floor(value) if math.isfinite(value) and value % 1 == 0 else value)
+    raise ValueError(f"is a {type(value).__name__}. Give text or a number.")
+
+
+def identifier(value: Any) -> str | None:
+    name = text(value)
+    if name is None:
+        return None
+    if len(name) > limits.ID_CHARACTERS:
+        raise ValueError(f"is longer than {limits.ID_CHARACTERS:,} characters. Use a shorter id.")
+    if (isinstance(value, float) and abs(value) >= 2**53) or re.match(_ROUNDED_ID, name):
+        raise ValueError("was rounded as a number and lost digits. Export the ids as text.")
+    return name
+
+
+def number(value: Any) -> float | None:
+    spelt = text(value)
+    if spelt is None or spelt.lower() in MISSING:
+        return None
+    spelt = spelt.replace("\N{MINUS SIGN}", "-")
+    if _GROUPED.fullmatch(spelt):
+        raise ValueError("may have a decimal comma or a thousands mark. Write it without a comma.")
+    if not _DECIMAL.fullmatch(spelt) or abs(parsed := float(spelt.replace(",", "."))) > 1e38:
+        raise ValueError("is not a number. Write one such as 4 or 3.5, or leave it empty.")
+    return parsed
+
+
+def members(value: Any) -> list[Any]:
+    """A list, one spelt in JSON or Python, or names between semicolons, bars or commas."""
+    if isinstance(value, list | tuple | np.ndarray):
+        return list(value)
+    spelt = text(value) or ""
+    if not (spelt.startswith("[") and spelt.endswith("]")):
+        return re.split("[;|]" if re.search("[;|]", spelt) else ",", spelt)
+    try:
+        try:
+            return list(json.loads(spelt))
+        except json.JSONDecodeError:
+            return list(ast.literal_eval(spelt))
+    except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+        raise ValueError('is not a list. Write ["a", "b"] or a; b.') from None
+
+
+def label(value: Any) -> str | None:
+    """A category. Of a list of them, the first."""
+    if isinstance(value, list | tuple | np.ndarray):
+        return next(filter(None, (text(one) for one in value if one is not None)), None)
+    return text(value)
+
+
+def ids(table: Table, field: str) -> pl.Series:
+    return table.convert(field, identifier, pl.String(), _plain_ids)
+
+
+def texts(table: Table, field: str) -> pl.Series:
+    return table.convert(field, text, pl.String(), _plain_texts)
+
+
+def _plain_ids(column: pl.Series) -> pl.Series | None:
+    if column.dtype.is_integer():
+        return column.cast(pl.String)
+    return _plain(column, limits.ID_CHARACTERS, rf"\r|\x00|{_ROUNDED_ID}")
+
+
+def _plain_texts(column: pl.Series) -> pl.Series | None:
+    return _plain(column, limits.FIELD_CHARACTERS, r"\r|\x00")
+
+
+def _plain(column: pl.Series, longest: int, odd: str) -> pl.Series | None:
+    if column.dtype != pl.String:
+        return None
+    cell = pl.first().str.strip_chars()
+    plain = cell.str.len_bytes().is_between(1, longest) & ~cell.str.contains(odd)
+    return column.to_frame().select(pl.when(plain).then(cell)).to_series()
