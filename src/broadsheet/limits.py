@@ -12,7 +12,6 @@ FIELD_CHARACTERS = 5_000_000
 ROW_BYTES = 32 * 2**20
 TABLE_COLUMNS = 2_000
 ROWS_ABOVE_HEADER = 50
-JSON_DEPTH = 64
 ARCHIVE_FILES = 10_000
 ARCHIVE_BYTES = 64 * 2**30  # unpacked
 ARCHIVE_RATIO = 200  # unpacked to packed, for archives that unpack to more than ROW_BYTES

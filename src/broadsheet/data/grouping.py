@@ -7,7 +7,7 @@ columns of `rows.parse_events`.
 import numpy as np
 import polars as pl
 
-from broadsheet.arrays import Array, offsets_of, owners
+from broadsheet.arrays import Array, owners
 from broadsheet.data.clock import MINUTE, NO_TIME
 from broadsheet.data.impressions import (
     CLICK,
@@ -194,33 +194,3 @@ def ungrouped(impressions: Impressions, event_ids: pl.DataFrame | None) -> pl.Da
     else:
         both = both.join(event_ids, ["position", "acted"], "left")
     return both.sort("position", "acted").drop("position", "acted")
-
-
-def lists_with_histories(
-    *,
-    ids: pl.Series,
-    user: Array,
-    time: Array,
-    history_start: Array,
-    history_stop: Array,
-    lengths: Array,
-    item: Array,
-    label: Array,
-    supplied: Array,
-) -> Impressions:
-    """Impressions as benchmarks give them: ready-made lists, with no ratings and no click times."""
-    return Impressions(
-        id=ids.alias("id"),
-        user=user,
-        time=time,
-        kind=np.full(len(user), Kind.LIST, np.int8),
-        history_start=history_start,
-        history_stop=history_stop,
-        offsets=offsets_of(lengths),
-        item=item,
-        label=label,
-        rating=np.broadcast_to(np.float32("nan"), len(item)),
-        lag=np.broadcast_to(np.int64(0), len(item)),
-        position=np.arange(len(item)),
-        supplied=supplied,
-    )

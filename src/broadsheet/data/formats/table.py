@@ -91,6 +91,12 @@ class Table:
     def __contains__(self, field: str) -> bool:
         return field in self.columns
 
+    def text(self, field: str) -> pl.Series:
+        """A column that is known to be a Series of strings."""
+        column = self.columns[field]
+        assert isinstance(column, pl.Series)
+        return column
+
     def fail(self, at: int, cause: str) -> NoReturn:
         number = at + 1 if self.numbers is None else self.numbers[at]
         raise BroadsheetError(f"{self.name}, row {number}: {cause}") from None
