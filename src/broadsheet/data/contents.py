@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
+from broadsheet.arrays import Array
 from broadsheet.data.catalog import Catalog
 from broadsheet.data.formats.table import Table, quoted
 from broadsheet.data.impressions import Impressions
@@ -45,7 +46,7 @@ def record(table: Table, report: Report) -> Table:
     return table
 
 
-def check_matches(catalog: Catalog, item: np.ndarray, events: str, items: str) -> None:
+def check_matches(catalog: Catalog, item: Array, events: str, items: str) -> None:
     """Print the share of events whose item has a row, unless it is all, and stop below a half."""
     if catalog.listed.all() or not len(item):
         return
@@ -55,9 +56,9 @@ def check_matches(catalog: Catalog, item: np.ndarray, events: str, items: str) -
     example = quoted(catalog.ids.names[item[matched.argmin()]])
     rate = f"{np.floor(share * 1000) / 10:g}% of the events in {events} match a row of {items}"
     if share < 0.5:
-        known = f"such as {quoted(catalog.ids.names[0])}" if catalog.listed[0] else "none"
+        known = f"has ids like {quoted(catalog.ids.names[0])}" if catalog.listed[0] else "is empty"
         raise BroadsheetError(
-            f"Only {rate}: there is none for {example}, and its ids are {known}. Use the same ids "
+            f"Only {rate}, which {known} and has no {example}. Use the same ids "
             "in both, map the right columns with --column, or give the items a url column."
         )
     note(

@@ -1,5 +1,6 @@
 """A catalogue, its readers and what they did."""
 
+import copy
 from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
@@ -66,7 +67,9 @@ class Log(Contents):
         if index.dtype == bool and len(index) != len(self.impressions):
             raise BroadsheetError(f"The mask needs {len(self.impressions):,} values.")
         index = np.arange(len(self.impressions))[index if index.size else slice(0)]
-        return self.of(**vars(self) | {"impressions": self.impressions[index]})
+        selected = copy.copy(self)
+        selected.impressions = self.impressions[index]
+        return selected
 
     def split(
         self, share: float = 0.2, at: str | datetime | float | None = None, seed: int = 0

@@ -58,15 +58,17 @@ def _only(impressions: Impressions, kept: Array) -> Impressions:
 
 
 def _without_overlap(sources: list[pl.DataFrame], report: Report) -> pl.DataFrame:
-    """Identical events by nobody all count within a source, but not again in the next."""
-    events = pl.concat(
-        source.with_columns(source=pl.lit(at)) for at, source in enumerate(sources)
-    ).with_row_index()
-    nobody = events.filter(pl.col("user") < 0, pl.col("time").is_not_null())
-    nobody = nobody.with_columns(nth=pl.int_range(pl.len()).over(*SAME_EVENT, "event_id", "source"))
-    again = nobody.filter(~pl.struct(*SAME_EVENT, "event_id", "nth").is_first_distinct())
-    report.count("duplicate_events", len(again))
-    return events.filter(~pl.col("index").is_in(again["index"].implode())).drop("index", "source")
+    """The first source's copy of each timed event, which keeps the input order.
+
+    Identical events by nobody all count within a source, so the nth of them matches the nth.
+    """
+    events = pl.concat(source.with_columns(source=pl.lit(at)) for at, source in enumerate(sources))
+    nth = pl.int_range(pl.len()).over(*SAME_EVENT, "source").alias("nth")
+    same = pl.struct(*SAME_EVENT, nth if (events["user"] < 0).any() else pl.lit(0))
+    apart = pl.col("time").is_null() | (pl.col("user") < 0) & pl.col("event_id").is_not_null()
+    kept = events.filter(apart | same.is_first_distinct()).drop("source")
+    report.count("duplicate_events", len(events) - len(kept))
+    return kept
 
 
 def _unrepeated(parts: list[Impressions], report: Report) -> list[Impressions]:

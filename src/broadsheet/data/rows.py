@@ -13,8 +13,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from broadsheet.arrays import Array
 from broadsheet.data.catalog import ITEM_SCHEMA
 from broadsheet.data.formats import cells
+from broadsheet.data.formats.attributes import attribute
+from broadsheet.data.formats.entities import entities
 from broadsheet.data.formats.fields import refuse_unread_feedback, require, with_fields
 from broadsheet.data.formats.table import Rows, Table, quoted
 from broadsheet.data.formats.times import moment, times
@@ -31,7 +34,7 @@ DEFAULT_LIKE_FROM = 4.0
 _DEFAULTS = ReadOptions()
 _SKIP, _UNSTATED = 9, 8
 _ACTIONS = {"click": CLICK, "shown": SHOWN, "like": LIKE, "dislike": DISLIKE}
-_NAMES = pl.List(pl.String)
+_LABELS = ("category", "subcategory")
 
 
 def parse_time(value: str | datetime | int | float) -> int:
@@ -54,8 +57,8 @@ def parse_items(rows: Rows, *, options: ReadOptions = _DEFAULTS) -> pl.DataFrame
         _required_ids(table, "item"),
         times(table, "published", options.day_order),
         *(cells.texts(table, field) for field in (*TEXT_FIELDS, "url")),
-        *(table.convert(field, cells.label, pl.String()) for field in ("category", "subcategory")),
-        *_entities(table),
+        *(cells.in_one_case(table.convert(field, cells.label, pl.String())) for field in _LABELS),
+        *entities(table),
     ]
     by_name = {column.name: column for column in columns}
     return pl.DataFrame([by_name[name] for name in ITEM_SCHEMA])
@@ -65,7 +68,7 @@ def parse_users(rows: Rows, *, options: ReadOptions = _DEFAULTS) -> pl.DataFrame
     """A string `user` column, and the attributes under lower-case names."""
     table = with_fields(Table.of(rows, "users"), "users", options)
     require(table, "users", "user")
-    attributes = [_attribute(table, name) for name in table.columns if name != "user"]
+    attributes = [attribute(table, name) for name in table.columns if name != "user"]
     return pl.DataFrame([_without_decimals(table, _required_ids(table, "user")), *attributes])
 
 
@@ -95,8 +98,8 @@ def parse_events(
         times(table, "time", options.day_order),
         pl.Series("action", action),
         rating,
-        _without_decimals(table, cells.ids(table, "impression")),
-        _without_decimals(table, cells.ids(table, "event_id")),
+        _optional_ids(table, "impression"),
+        _optional_ids(table, "event_id"),
     ]
     report.count("skipped_events", skipped.sum())
     return pl.DataFrame(columns).filter(~skipped) if skipped.any() else pl.DataFrame(columns)
@@ -107,6 +110,14 @@ def _required_ids(table: Table, field: str) -> pl.Series:
     if names.has_nulls():
         table.refuse(names.is_null(), f"{field} is empty. Fill it in, or remove the row.")
     return names
+
+
+def _optional_ids(table: Table, field: str) -> pl.Series:
+    """R and databases write NA or NULL in an empty cell, which would join unrelated rows."""
+    names = cells.ids(table, field)
+    if table.untyped and field in table:
+        names = names.replace(["NA", "N/A", "NULL", "null", "None", "NaN", "nan", "\\N"], None)
+    return _without_decimals(table, names)
 
 
 def _without_decimals(table: Table, names: pl.Series) -> pl.Series:
@@ -122,7 +133,9 @@ def _readers(table: Table, options: ReadOptions, report: Report) -> pl.Series:
         user = user.replace(list(set(options.anonymous)), None)
     if "session" not in table or not user.has_nulls():
         return user
-    session = _without_decimals(table, cells.ids(table, "session"))
+    session = _optional_ids(table, "session")
+    if options.anonymous:
+        session = session.replace(list(set(options.anonymous)), None)
     if user.null_count() < len(user):
         # Sessions and readers may both be numbered from 1.
         taken = session.is_in(user.drop_nulls().unique().implode()).fill_null(False)
@@ -132,7 +145,9 @@ def _readers(table: Table, options: ReadOptions, report: Report) -> pl.Series:
     return filled
 
 
-def _actions(table: Table, rating: pl.Series, like_from: float | None, options: ReadOptions) -> Any:
+def _actions(
+    table: Table, rating: pl.Series, like_from: float | None, options: ReadOptions
+) -> Array:
     actions = _ACTIONS | {"rating": _UNSTATED, "": _UNSTATED}
     mapped: dict[str, str] = {}
     for name, spellings in options.values.items():
@@ -141,7 +156,7 @@ def _actions(table: Table, rating: pl.Series, like_from: float | None, options: 
                 raise BroadsheetError(f"--value maps {quoted(spelt)} to two events. Choose one.")
             actions[spelt] = _ACTIONS.get(name, _SKIP)
     stated = table.convert("event", partial(_action, actions=actions), pl.Int8())
-    action = np.nan_to_num(stated.to_numpy(), nan=_UNSTATED).astype(np.int8)
+    action: Array = np.nan_to_num(stated.to_numpy(), nan=_UNSTATED).astype(np.int8)
     if rating.null_count() < len(rating):
         stars = rating.to_numpy()
         rated = ~np.isnan(stars) & ((action == _UNSTATED) | (action == CLICK))
@@ -169,58 +184,3 @@ def _action(value: Any, actions: Mapping[str, int]) -> int:
             "or leave such rows out with --value skip=VALUE."
         )
     return actions[key]
-
-
-def _entities(table: Table) -> list[pl.Series]:
-    """Names, and as many types. An entity is a name, or an object as in MIND."""
-
-    def part(keys: tuple[str, ...], plain: bool, value: Any) -> list[str]:
-        found = []
-        for member in cells.members(value):
-            if isinstance(member, Mapping):
-                member = next((member[key] for key in keys if member.get(key) is not None), "")
-                found.append(cells.text(member) or "")
-            elif member is not None and (name := cells.text(member)):
-                found.append(name if plain else "")
-        if plain and not all(found):
-            raise ValueError("has an entity with no WikidataId, id, Label or name. Give it one.")
-        return found
-
-    names = partial(part, ("WikidataId", "id", "Label", "name"), True)
-    entities = table.convert("entities", names, _NAMES)
-    types = table.convert("entities", partial(part, ("Type", "type"), False), _NAMES)
-    if "entity_types" in table:
-
-        def listed(value: Any) -> list[str]:
-            return [cells.text(member or "") or "" for member in cells.members(value)]
-
-        given = table.convert("entity_types", listed, _NAMES)
-        types = given.zip_with((given.list.len() == entities.list.len()).fill_null(False), types)
-    return [entities, types.alias("entity_types")]
-
-
-def _attribute(table: Table, name: str) -> pl.Series:
-    """A column keeps its type. Cells from a text file become numbers if all of them are."""
-    column = table.columns[name]
-    if isinstance(column, pl.Series) and not table.untyped:
-        if column.dtype.is_float():
-            return column.fill_nan(None).alias(name)
-        if not column.dtype.is_object():
-            return column.alias(name)
-    spelt = table.convert(name, _attribute_text, pl.String())
-    given = spelt.drop_nulls().unique().to_list()
-    given = [value for value in given if value.lower() not in cells.MISSING]
-    if not spelt.count():
-        return spelt.cast(pl.Null)
-    if not table.untyped and any(isinstance(value, str) for value in column):
-        return spelt
-    if given and all(value.lower() in ("true", "false") for value in given):
-        return spelt.str.to_lowercase().replace_strict({"true": True, "false": False}, default=None)
-    if not given or not all(re.fullmatch(r"-?(0|[1-9]\d{0,14})([.,]\d+)?", one) for one in given):
-        return spelt
-    numbers = spelt.str.replace(",", ".").cast(pl.Float64, strict=False).fill_nan(None)
-    return numbers.cast(pl.Int64) if (numbers == numbers.round()).all() else numbers
-
-
-def _attribute_text(value: Any) -> str | None:
-    return str(value) if hasattr(value, "isoformat") else cells.label(value)

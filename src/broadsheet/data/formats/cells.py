@@ -4,6 +4,7 @@ import ast
 import json
 import math
 import re
+import unicodedata
 from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any
@@ -42,6 +43,12 @@ def text(value: Any) -> str | None:
             return None
         return str(math.floor(value) if math.isfinite(value) and value % 1 == 0 else value)
     raise ValueError(f"is a {type(value).__name__}. Give text or a number.")
+
+
+def prose(value: Any) -> str | None:
+    """Text with its accents composed, whichever system saved it. Ids stay as typed instead."""
+    spelt = text(value)
+    return spelt and unicodedata.normalize("NFC", spelt)
 
 
 def identifier(value: Any) -> str | None:
@@ -86,8 +93,8 @@ def members(value: Any) -> list[Any]:
 def label(value: Any) -> str | None:
     """A category. Of a list of them, the first."""
     if isinstance(value, list | tuple | np.ndarray):
-        return next(filter(None, (text(one) for one in value if one is not None)), None)
-    return text(value)
+        return next(filter(None, (prose(one) for one in value if one is not None)), None)
+    return prose(value)
 
 
 def ids(table: Table, field: str) -> pl.Series:
@@ -95,7 +102,18 @@ def ids(table: Table, field: str) -> pl.Series:
 
 
 def texts(table: Table, field: str) -> pl.Series:
-    return table.convert(field, text, pl.String(), _plain_texts)
+    return table.convert(field, prose, pl.String(), _plain_texts)
+
+
+def in_one_case(labels: pl.Series) -> pl.Series:
+    """Labels that differ only in letter case, all in their commonest spelling."""
+    if len(labels) < 2:
+        return labels
+    counts = labels.alias("label").drop_nulls().value_counts().sort("count", "label")
+    commonest = {spelt.casefold(): spelt for spelt in counts["label"]}
+    if len(commonest) == len(counts):
+        return labels
+    return labels.replace({spelt: commonest[spelt.casefold()] for spelt in counts["label"]})
 
 
 def _plain_ids(column: pl.Series) -> pl.Series | None:
@@ -105,7 +123,8 @@ def _plain_ids(column: pl.Series) -> pl.Series | None:
 
 
 def _plain_texts(column: pl.Series) -> pl.Series | None:
-    return _plain(column, limits.FIELD_CHARACTERS, r"\r|\x00")
+    plain = _plain(column, limits.FIELD_CHARACTERS, r"\r|\x00")
+    return None if plain is None else plain.str.normalize("NFC")
 
 
 def _plain(column: pl.Series, longest: int, odd: str) -> pl.Series | None:

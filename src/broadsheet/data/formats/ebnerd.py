@@ -11,10 +11,10 @@ from broadsheet.data.clock import NO_TIME
 from broadsheet.data.contents import Contents, catalog_of, check_matches, record
 from broadsheet.data.formats import cells
 from broadsheet.data.formats.folder import File, Folder
+from broadsheet.data.formats.lists import ListBatches, clicked_entries
 from broadsheet.data.formats.sheets import undamaged
 from broadsheet.data.formats.table import Table
 from broadsheet.data.formats.times import times
-from broadsheet.data.formats.lists import ListBatches, clicked_entries
 from broadsheet.data.impressions import UNLABELLED
 from broadsheet.data.options import ReadOptions
 from broadsheet.data.readers import Readers

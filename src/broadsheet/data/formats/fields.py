@@ -21,6 +21,7 @@ _MOST_FEEDBACK_VALUES = 101
 def with_fields(table: Table, kind: str, options: ReadOptions) -> Table:
     """The table with its mapped columns under the names of the fields."""
     columns, moved = dict(table.columns), {}
+    spare = set(unused(table, kind)) - set(map(column_key, options.columns.values()))
     for field in FIELDS[kind]:
         source = options.column(kind, field)
         if source == "":
@@ -28,7 +29,8 @@ def with_fields(table: Table, kind: str, options: ReadOptions) -> Table:
         elif source and column_key(source) in table:
             moved[field] = table.columns[column_key(source)]
             columns.pop(column_key(source), None)
-        elif source and field not in table:
+        # With no column left over, the name is no typo: this table just lacks the field.
+        elif source and field not in table and spare:
             raise BroadsheetError(
                 f"{table.name} has no column {quoted(source)} to read {field} from. "
                 f"{_listing(table)} Correct --column, or limit it to one table, "

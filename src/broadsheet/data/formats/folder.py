@@ -1,5 +1,6 @@
 """A folder or a zip of data files."""
 
+import lzma
 import tempfile
 import zipfile
 import zlib
@@ -10,6 +11,8 @@ from pathlib import Path
 
 from broadsheet import limits
 from broadsheet.errors import BroadsheetError
+
+ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError, ValueError)
 
 
 @dataclass(frozen=True)
@@ -75,7 +78,9 @@ def opened(path: Path) -> Iterator[Folder]:
             with zipfile.ZipFile(archive) as packed:
                 check_archive(packed, File(archive, str(archive)))
                 packed.extractall(scratch)
-        except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        except BroadsheetError:
+            raise
+        except ZIP_ERRORS as error:
             raise BroadsheetError(
                 f"{archive} cannot be unpacked ({error}). Get it again, or unpack it yourself."
             ) from None

@@ -1,10 +1,12 @@
 """MIND: tab-separated, with no header and no quoting."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 import polars as pl
+from polars.exceptions import PanicException, PolarsError
 
 from broadsheet import limits
 from broadsheet.arrays import Array, offsets_of
@@ -14,9 +16,9 @@ from broadsheet.data.contents import Contents, catalog_of, check_matches, record
 from broadsheet.data.formats import cells
 from broadsheet.data.formats.delimited import utf8
 from broadsheet.data.formats.folder import File, Folder
+from broadsheet.data.formats.lists import ListBatches, clicked_entries
 from broadsheet.data.formats.table import Table, quoted
 from broadsheet.data.formats.times import times
-from broadsheet.data.formats.lists import ListBatches, clicked_entries
 from broadsheet.data.impressions import UNLABELLED
 from broadsheet.data.knowledge import Knowledge
 from broadsheet.data.options import ReadOptions
@@ -95,22 +97,27 @@ def _tables(file: File, names: tuple[str, ...], least: int) -> Iterator[Table]:
         yield replace(table, columns=dict(zip(names, parts, strict=False)))
 
 
-def _articles(table: Table) -> pl.DataFrame:
-    mentions = {}
-    for name in ("entities", "more_entities"):
-        spelt = table.text(name).str.strip_chars().replace("", None).fill_null("[]")
+def _mentions(table: Table, field: str) -> pl.Series:
+    spelt = table.text(field).str.strip_chars().replace("", None).fill_null("[]")
+    cause = "entities must be a JSON list of objects with WikidataId and Type. Correct the cell."
+    # Polars would overflow its stack on deep nesting.
+    table.refuse(spelt.str.count_matches(r"[\[{]") > limits.ENTITY_BRACKETS, cause)
+
+    def decoded(rows: int) -> pl.Series | None:
         try:
-            # Polars would overflow its stack on deep nesting.
-            if (spelt.str.count_matches(r"[\[{]") > 2000).any():
-                raise pl.exceptions.ComputeError
-            mentions[name] = spelt.str.json_decode(_ENTITIES)
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
-            # The slow way finds the row at fault.
-            alone = {"item": table.text("item"), "title": spelt, "entities": spelt}
-            parse_items(replace(table, columns=dict(alone)))
-            raise BroadsheetError(
-                f"{table.name}: entities must be JSON lists of objects with WikidataId and Type."
-            ) from None
+            return spelt.head(rows).str.json_decode(_ENTITIES)
+        except (PolarsError, PanicException):
+            return None
+
+    if (mentions := decoded(len(spelt))) is None:
+        table.fail(
+            bisect_left(range(len(spelt)), True, key=lambda n: decoded(n + 1) is None), cause
+        )
+    return mentions
+
+
+def _articles(table: Table) -> pl.DataFrame:
+    mentions = [_mentions(table, field) for field in ("entities", "more_entities")]
     entity = pl.element().struct.field("WikidataId")
     both = pl.concat_list(pl.all()).list.eval(
         pl.element().filter(entity.is_not_null() & entity.is_first_distinct())

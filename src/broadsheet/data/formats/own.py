@@ -42,7 +42,7 @@ def from_tables(
     _refuse_shared_id(parsed["user"], table.name)
     resolved = resolve_urls(parsed, catalog)
     if resolved is not parsed:
-        report.count("events_renamed", (resolved["item"] != parsed["item"]).sum())
+        report.count("events_renamed", len((resolved["item"] != parsed["item"]).arg_true()))
     item = catalog.rows(resolved["item"])
     check_matches(catalog, item, table.name, items.name)
     numbered = resolved.with_columns(user=readers.ids.rows(resolved["user"], add=True), item=item)
@@ -80,7 +80,8 @@ def _refuse_shared_id(user: pl.Series, name: str) -> None:
     if events > 0.2 * len(user) and events > 100 * counts.select(pl.median("events")).item():
         raise BroadsheetError(
             f"In {name}, user {quoted(busiest)} has {events / len(user):.0%} of the events, so it "
-            f"probably stands for everyone who was not signed in. Pass --anonymous {quoted(busiest)[1:-1]}."
+            f"probably stands for everyone who was not signed in. "
+            f"Pass --anonymous {quoted(busiest)[1:-1]}."
         )
 
 

@@ -7,13 +7,15 @@ import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import reduce
 
 import polars as pl
+from polars.exceptions import PanicException, PolarsError
 
 from broadsheet import limits
 from broadsheet.data.formats.delimited import HeaderScore, read_delimited, utf8
-from broadsheet.data.formats.folder import File, check_archive
-from broadsheet.data.formats.table import Table, column_key
+from broadsheet.data.formats.folder import ZIP_ERRORS, File, check_archive
+from broadsheet.data.formats.table import Table, check_width, column_key
 from broadsheet.data.options import FIELDS, ReadOptions
 from broadsheet.errors import BroadsheetError
 
@@ -27,11 +29,12 @@ def table_names(kind: str) -> list[str]:
 @contextmanager
 def undamaged(file: File, *errors: type[Exception]) -> Iterator[None]:
     """Turn a library's refusal of the file into a message."""
+    refusals: tuple[type[BaseException], ...] = (PolarsError, PanicException, OSError, *errors)
     try:
         yield
     except BroadsheetError:
         raise
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, *errors) as error:
+    except refusals as error:
         cause = str(error).strip().partition("\n")[0][:200]
         raise BroadsheetError(
             f"{file.name} cannot be read as {file.path.suffix[1:].lower()}: {cause!r}. "
@@ -97,9 +100,11 @@ def _worksheet(file: File, kind: str, score: HeaderScore) -> tuple[pl.DataFrame,
     import fastexcel
 
     found = []
-    with undamaged(file, fastexcel.FastExcelError, zipfile.BadZipFile):
+    with undamaged(file, fastexcel.FastExcelError, *ZIP_ERRORS):
         with zipfile.ZipFile(file.path) as packed:
             check_archive(packed, file)
+            for part in packed.namelist():
+                _check_extent(packed.read(part).decode(errors="replace"), file)
         book = fastexcel.read_excel(file.path)
         for name in [name for name in book.sheet_names if name.lower() == kind] or book.sheet_names:
             cells = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars()
@@ -116,16 +121,31 @@ def _worksheet(file: File, kind: str, score: HeaderScore) -> tuple[pl.DataFrame,
     return found[0][2:] if found else (pl.DataFrame(), 1)
 
 
+def _check_extent(xml: str, file: File) -> None:
+    filled = pl.Series([xml]).str.extract_all(r"""<(\w+:)?c\s[^>]*\br=["'][A-Za-z]+\d+[^>]*[^/]>""")
+    places = filled.explode().str.extract_groups(r"""\br=.([A-Za-z]+)(\d+)""").struct.unnest()
+    names = places["1"].drop_nulls().unique().str.to_uppercase().str.head(9)
+    width = max((reduce(lambda n, c: n * 26 + ord(c) - 64, name, 0) for name in names), default=0)
+    height = places.select(pl.col("2").cast(pl.Float64).max()).item() or 0
+    if width * height > limits.SHEET_CELLS:
+        raise BroadsheetError(
+            f"{file.name} spans more than {limits.SHEET_CELLS:,} cells. "
+            "Delete stray cells far from the table, or save it as CSV."
+        )
+
+
 def _json_lines(file: File) -> Table:
     data = utf8(file.path.read_bytes(), file.name)
     # Polars is many times quicker, but crashes on deep nesting and names no row when it fails.
     flat = not re.search(rb"[\[{][^\n]*?[\[{]", data)
     if flat and not re.search(rb"(?:\A|\n)\s*\n", data):
         try:
-            frame = pl.read_ndjson(data, infer_schema_length=None)
+            lines = pl.scan_ndjson(data, infer_schema_length=None)
+            check_width(file.name, len(lines.collect_schema()))
+            frame = lines.collect()
             if len({column_key(name) for name in frame.columns}) == frame.width:
                 return _numbered(frame, file.name, 1)
-        except pl.exceptions.PolarsError:
+        except PolarsError:
             pass
     rows, numbers = [], []
     for number, line in enumerate(io.BytesIO(data), 1):

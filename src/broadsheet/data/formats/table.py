@@ -4,6 +4,7 @@ import reprlib
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, NoReturn, TypeAlias
 
 import polars as pl
@@ -127,7 +128,7 @@ class Table:
         """
         column = self.columns.get(field)
         if column is None:
-            return pl.Series(field, dtype=dtype).clear(len(self))
+            return _null(field, dtype).new_from_index(0, len(self))
 
         def converted(values: list[Any], row_of: Callable[[int], int]) -> pl.Series:
             results: list[Any] = []
@@ -164,6 +165,11 @@ def check_width(name: str, columns: int) -> None:
         raise BroadsheetError(
             f"{name} has more than {limits.TABLE_COLUMNS:,} columns. Leave out the unused ones."
         )
+
+
+@lru_cache(maxsize=64)
+def _null(name: str, dtype: pl.DataType) -> pl.Series:
+    return pl.Series(name, [None], dtype)
 
 
 def _series(name: str, values: list[Any], dtype: pl.DataType) -> pl.Series:

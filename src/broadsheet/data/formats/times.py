@@ -62,6 +62,10 @@ def times(table: Table, field: str, day_order: str | None = None) -> pl.Series:
             parsed.is_not_null(),
             f"{field} looks like a spreadsheet's day number. Format the column as dates.",
         )
+    # A file of books or films may give the year alone.
+    from_file = table.numbers is not None
+    if field == "published" and from_file and parsed.is_between(1000 * SECOND, 2200 * SECOND).all():
+        return pl.select(pl.datetime(parsed // SECOND, 1, 1).dt.epoch("us").alias(field))[field]
     return parsed
 
 
@@ -100,7 +104,7 @@ def _spelt_out(spelt: str, day_order: str | None) -> datetime:
             for default in (datetime(2000, 1, 1), datetime(2004, 3, 2))
         )
         if named and one.tzinfo is None and one == other:
-            return one.replace(tzinfo=zoneinfo.ZoneInfo(named[1]))
+            one = other = one.replace(tzinfo=zoneinfo.ZoneInfo(named[1]))
     except (LookupError, OSError):
         raise ValueError(
             "has an unknown or ambiguous zone. Use an offset such as +02:00."

@@ -75,7 +75,7 @@ def visit(
 def _offer(
     articles: Articles, time: Array, candidates: int, ageing: bool, random: np.random.Generator
 ) -> tuple[Array, Array]:
-    """Padded lists of different current articles, in random order, and where they are not padding."""
+    """Padded lists of different current articles, in random order, and which places count."""
     newest, oldest = np.full(len(time), len(articles.published)), np.zeros(len(time), np.int64)
     if ageing:
         newest = np.searchsorted(articles.published, time)

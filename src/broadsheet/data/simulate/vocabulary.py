@@ -53,18 +53,18 @@ REGIONS = ["north", "east", "south", "west"]
 
 # {a}, {b} and {c} are subjects. No verb depends on whether they are singular or plural.
 TITLES = [
-    "Why {place} is rethinking {a} and {b}",
-    "{place} bets on {a} and {b}",
-    "What {a} can teach {place} about {b}",
-    "From {a} to {b}: a busy year in {place}",
-    "A guide to {a} and {b} in {place}",
-    "{place} debates the future of {a} and {b}",
-    "New report on {a} and {b} surprises {place}",
-    "How {a} changed {b} in {place}",
-    "Five questions about {a} and {b} for {place}",
-    "Good news for {a} and {b} in {place}",
-    "{place} takes a fresh look at {a} and {b}",
-    "The quiet rise of {a} and {b} in {place}",
+    "Why {place} is rethinking {a}, {b} and {c}",
+    "{place} bets on {a}, {b} and {c}",
+    "What {a} can teach {place} about {b} and {c}",
+    "From {a} to {b} and {c}: a busy year in {place}",
+    "A guide to {a}, {b} and {c} in {place}",
+    "{place} debates the future of {a}, {b} and {c}",
+    "New report on {a}, {b} and {c} surprises {place}",
+    "How {a} changed {b} and {c} in {place}",
+    "Five questions about {a}, {b} and {c} for {place}",
+    "Good news for {a}, {b} and {c} in {place}",
+    "{place} takes a fresh look at {a}, {b} and {c}",
+    "The quiet rise of {a}, {b} and {c} in {place}",
 ]
 ABSTRACTS = [
     "The {organisation} has set out its plans for {a} and {c}.",
