@@ -1,9 +1,12 @@
+from decimal import Decimal
+
 import polars as pl
 import pytest
 
 from broadsheet import limits
 from broadsheet.data.catalog import ITEM_SCHEMA
 from broadsheet.data.impressions import CLICK, DISLIKE, LIKE, SHOWN
+from broadsheet.data.options import ReadOptions
 from broadsheet.data.rows import parse_events, parse_items, parse_users
 from broadsheet.errors import BroadsheetError
 
@@ -92,3 +95,32 @@ def test_users_keep_their_attributes():
         {"user": "1", "age": 30, "zip": "0123"},
         {"user": "b", "age": None, "zip": None},
     ]
+
+
+def test_a_reader_or_vote_under_another_name_is_not_lost():
+    with pytest.raises(BroadsheetError, match=r"no user or session column.*'userid'"):
+        parse_events([{"userId": "u", "item": "a"}])
+    with pytest.raises(BroadsheetError, match="'vote' looks like feedback"):
+        parse_events([{"user": "u", "item": "a", "event": None, "vote": -1}])
+
+
+@pytest.mark.parametrize(
+    ("field", "cells"),
+    [
+        ("rating", pl.Series([4.5, float("nan"), None], dtype=pl.Float32)),
+        ("rating", pl.Series([Decimal("4.50"), Decimal(2), None])),
+        ("user", pl.Series([7.0, float("nan"), 0.5])),
+        ("user", pl.Series([b"a", b"", None])),
+        ("user", pl.Series(["a", " b", None], dtype=pl.Categorical)),
+        ("user", pl.Series([None] * 3)),
+        ("event", pl.Series([True, False, None])),
+        ("time", pl.Series([1.7e9 + 0.25, 1.7e12, float("nan")])),
+        ("time", pl.Series([1_700_000_000, 20250331, None], dtype=pl.UInt32)),
+        ("time", pl.Series(["", "2025-03-31", "NULL"])),
+    ],
+)
+def test_typed_columns_give_what_their_values_give(field, cells):
+    frame = pl.DataFrame({field: cells, "item": "a"})
+    options = ReadOptions.of(values={"like": True, "dislike": False})
+    long = parse_events(pl.concat([frame] * 30), options=options)
+    assert long.tail(3).equals(parse_events(frame.to_dicts(), options=options))

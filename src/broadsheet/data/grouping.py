@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from broadsheet.arrays import Array, owners
-from broadsheet.data.clock import MINUTE, NO_TIME
+from broadsheet.data.clock import END_OF_TIME, MINUTE, NO_TIME
 from broadsheet.data.impressions import (
     CLICK,
     DISLIKE,
@@ -37,7 +37,7 @@ def distinct_events(events: pl.DataFrame, report: Report) -> pl.DataFrame:
     if events["event_id"].count():
         event_id = pl.col("event_id")
         events = keep(event_id.is_null() | event_id.is_first_distinct(), "repeated_event_ids")
-    events = keep(_NOBODY | pl.struct(SAME_EVENT).is_last_distinct(), "duplicate_events")
+    events = keep(_NOBODY | pl.lit(~_comes_again(events.select(SAME_EVENT))), "duplicate_events")
     if events["time"].has_nulls():
         undated_vote = _VOTE & pl.col("time").is_null() & ~_NOBODY
         latest = pl.struct("user", "item", undated_vote.alias("vote")).is_last_distinct()
@@ -45,45 +45,52 @@ def distinct_events(events: pl.DataFrame, report: Report) -> pl.DataFrame:
     return events
 
 
+def _comes_again(rows: pl.DataFrame) -> pl.Series:
+    """Sorted hashes find the few rows worth comparing, in a fraction of a hash table's memory."""
+    hashes = np.zeros(len(rows), np.uint64)
+    for seed, column in enumerate(rows):
+        hashes = hashes * np.uint64(1_000_003) + column.hash(seed).to_numpy()
+    ordered = np.sort(hashes)
+    repeated = pl.Series(ordered[1:][ordered[1:] == ordered[:-1]])
+    suspects = pl.Series(hashes).is_in(repeated.implode()).arg_true()
+    again = np.zeros(len(rows), bool)
+    again[suspects] = ~rows[suspects].to_struct().is_last_distinct().to_numpy()
+    return pl.Series(again)
+
+
 def grouped(events: pl.DataFrame, report: Report) -> tuple[Impressions, pl.DataFrame]:
     """The impressions, and the `event_id`s by candidate `position`, which `ungrouped` needs."""
     events = distinct_events(events, report).with_row_index("row")
-    shown = _lists(events.filter(pl.col("action") == SHOWN), report)
-    clicks = _owned(events.filter(pl.col("action") == CLICK), shown)
-    alone = pl.concat([clicks.filter(pl.col("list").is_null()).drop("list"), events.filter(_VOTE)])
+    listed = events.select("row", "user", "item", "time", "impression", "action")
+    shown = _lists(listed.filter(pl.col("action") == SHOWN), report)
+    clicks = _owned(listed.filter(pl.col("action") == CLICK), shown)
+    # Events name their list by its first row. One that stands alone is its own list.
+    shown = shown.select("list", "row", "item")
+    alone = pl.concat([clicks.filter(pl.col("list").is_null())["row"], listed.filter(_VOTE)["row"]])
     owned = clicks.drop_nulls("list").sort("time", "row", nulls_last=True)
-    first = owned.unique(["list", "item"], keep="first")
+    first = owned.select(shown.columns).unique(["list", "item"], keep="first")
     report.count("repeated_clicks", len(owned) - len(first))
-    unseen = first.join(shown, ["list", "item"], "anti")
+    unseen = first.join(shown.join(first, ["list", "item"], "semi"), ["list", "item"], "anti")
     report.count("clicks_not_shown", len(unseen))
 
-    # Events name their list by its first row. One that stands alone is its own list.
-    members = pl.concat([shown, unseen.select(shown.columns)])
-    marks = first.select("list", "item", clicked="time", click="row")
-    members = members.join(marks, ["list", "item"], "left")
-    alone = alone.with_columns(list="row", clicked="time", click="row")
-    members = pl.concat([members, alone.select(members.columns)])
-    unlabelled = len(shown) > 0 and len(clicks) + len(alone) == 0
-    event_ids = pl.concat(
-        [
-            members.filter(pl.col("action") == SHOWN).select("row", "event_id", acted=False),
-            members.select("row", "click")
-            .drop_nulls()
-            .select("row", event_id=pl.lit(events["event_id"]).gather("click"), acted=True),
-        ]
+    # `act` is the row of a candidate's click or vote.
+    members = pl.concat([shown, unseen]).join(
+        first.rename({"row": "act"}), ["list", "item"], "left"
     )
-    event_ids = event_ids.drop_nulls().select(
-        pl.col("row").cast(pl.Int64).alias("position"), "acted", "event_id"
-    )
-    return _impressions(events, members.drop("impression", "event_id"), unlabelled), event_ids
+    singles = pl.DataFrame({"list": alone, "row": alone, "act": alone})
+    return _impressions(events, pl.concat([members.drop("item"), singles]))
 
 
 def _lists(shown: pl.DataFrame, report: Report) -> pl.DataFrame:
     unnamed = pl.col("impression").is_null()
-    shown = shown.with_columns(moment=pl.when(unnamed).then("time"))
-    shown = shown.with_columns(list=pl.col("row").min().over("user", "impression", "moment"))
-    pair = pl.col("list").cast(pl.Int64) * 2**31 + pl.col("item")
-    once = shown.filter((_NOBODY & unnamed) | pair.is_first_distinct()).drop("moment")
+    # The rows of a list mostly follow each other, so only the first of each run is looked up.
+    keys = shown.select("user", "impression", moment=pl.when(unnamed).then("time"))
+    starts = keys.select(pl.any_horizontal(pl.all().ne_missing(pl.all().shift()))).to_series()
+    runs = keys.with_columns(shown["row"]).filter(starts)
+    first_rows = runs.select(pl.col("row").min().over(keys.columns)).to_series()
+    shown = shown.with_columns(list=first_rows.gather(starts.cum_sum() - 1))
+    came_before = _comes_again(shown.select("list", "item").reverse()).reverse()
+    once = shown.filter((_NOBODY & unnamed) | ~came_before)
     report.count("repeated_views", len(shown) - len(once))
     return once
 
@@ -132,34 +139,47 @@ def _settled(clicks: pl.DataFrame, allowed: pl.Expr) -> pl.DataFrame:
     return clicks.with_columns(list=found).drop("other")
 
 
-def _impressions(events: pl.DataFrame, members: pl.DataFrame, unlabelled: bool) -> Impressions:
-    members = members.sort(pl.col("list").cast(pl.Int64) * 2**32 + pl.col("row"))
+def _impressions(events: pl.DataFrame, members: pl.DataFrame) -> tuple[Impressions, pl.DataFrame]:
+    order = (members["list"].to_numpy().astype(np.int64) << 32) + members["row"].to_numpy()
+    members = members[order.argsort(kind="stable")]
+    row, act = members["row"], members["act"]
     starts = np.flatnonzero(np.diff(members["list"].to_numpy().astype(np.int64), prepend=-1))
-    offsets = np.append(starts, len(members))
     heads = events.select("user", "action", "impression")[members["list"].gather(starts)]
-    never = np.iinfo(np.int64).max
-    earliest = members.select(pl.min_horizontal("time", "clicked").fill_null(never)).to_series()
-    time = np.minimum.reduceat(earliest.to_numpy(), starts)
-    time[time == never] = NO_TIME
-    clicked = members["clicked"].fill_null(NO_TIME).to_numpy()
     action = heads["action"].to_numpy()
     kind = np.select([action == SHOWN, action == CLICK], [Kind.LIST, Kind.CLICK], Kind.VOTE)
-    label = members["click"].is_not_null() & (members["action"] != DISLIKE)
-    return Impressions(
+
+    acted = act.is_not_null().arg_true().to_numpy()
+    owner = np.searchsorted(starts, acted, "right") - 1
+    acts = events[act.drop_nulls()]
+    time = np.minimum.reduceat(events["time"].gather(row).fill_null(END_OF_TIME).to_numpy(), starts)
+    act_time = acts["time"].fill_null(END_OF_TIME).to_numpy()
+    np.minimum.at(time, owner, act_time)
+    label = np.full(len(row), 0 if len(acted) else UNLABELLED, np.int8)
+    label[acted] = acts["action"] != DISLIKE
+    lag, rating = np.zeros(len(row), np.int64), np.full(len(row), np.nan, np.float32)
+    lag[acted] = np.where(act_time == END_OF_TIME, 0, act_time - time[owner])
+    rating[acted] = acts.select(pl.when(_VOTE).then("rating")).to_series().to_numpy()
+    impressions = Impressions(
         id=heads["impression"].alias("id"),
         user=heads["user"].to_numpy(writable=True),
-        time=time,
+        time=np.where(time == END_OF_TIME, NO_TIME, time),
         kind=kind.astype(np.int8),
         history_start=np.full(len(starts), -1, np.int64),
         history_stop=np.full(len(starts), -1, np.int64),
-        offsets=offsets,
-        item=members["item"].to_numpy(writable=True),
-        label=np.where(unlabelled, np.int8(UNLABELLED), label.to_numpy().astype(np.int8)),
-        rating=members.select(pl.when(_VOTE).then("rating")).to_series().to_numpy(writable=True),
-        lag=np.where(clicked == NO_TIME, 0, clicked - np.repeat(time, np.diff(offsets))),
-        position=members["row"].to_numpy().astype(np.int64),
+        offsets=np.append(starts, len(row)),
+        item=events["item"].gather(row).to_numpy(writable=True),
+        label=label,
+        rating=rating,
+        lag=lag,
+        position=row.to_numpy().astype(np.int64),
         supplied=np.zeros(0, ENTRY),
     )
+    views = events.filter(pl.col("event_id").is_not_null(), pl.col("action") == SHOWN)
+    event_ids = [
+        views.select(position="row", acted=False, event_id="event_id"),
+        acts.select(position=row.gather(acted), acted=True, event_id="event_id").drop_nulls(),
+    ]
+    return impressions, pl.concat(event_ids).cast({"position": pl.Int64})
 
 
 def ungrouped(impressions: Impressions, event_ids: pl.DataFrame | None) -> pl.DataFrame:

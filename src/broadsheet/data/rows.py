@@ -18,7 +18,12 @@ from broadsheet.data.catalog import ITEM_SCHEMA
 from broadsheet.data.formats import cells
 from broadsheet.data.formats.attributes import attribute
 from broadsheet.data.formats.entities import entities
-from broadsheet.data.formats.fields import refuse_unread_feedback, require, with_fields
+from broadsheet.data.formats.fields import (
+    refuse_unread_feedback,
+    refuse_unread_readers,
+    require,
+    with_fields,
+)
 from broadsheet.data.formats.table import Rows, Table, quoted
 from broadsheet.data.formats.times import moment, times
 from broadsheet.data.impressions import CLICK, DISLIKE, LIKE, SHOWN
@@ -84,7 +89,8 @@ def parse_events(
     require(table, "events", "item")
     report = report or Report()
     rating = table.convert("rating", cells.number, pl.Float32())
-    if "event" not in table and rating.has_nulls() and options.column("events", "event") != "":
+    refuse_unread_readers(table)
+    if rating.has_nulls() and options.column("events", "event") != "":
         refuse_unread_feedback(table)
     like_from = options.like_from if like_from is None else like_from
     action = _actions(table, rating, like_from, options)

@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from broadsheet import limits
+from broadsheet.data.formats import delimited
 from broadsheet.data.formats.delimited import read_delimited
 from broadsheet.data.reading import read
 from broadsheet.errors import BroadsheetError
@@ -139,3 +140,21 @@ def test_cells_come_back_as_the_csv_module_wrote_them(rows, separator):
     data = as_text(rows, delimiter=separator).encode()
     cells, _ = read_delimited(data, "x", lambda row: row.count("item"), short_rows=False)
     assert [list(row) for row in cells.fill_null("").rows()] == rows
+
+
+@pytest.mark.parametrize(
+    "users",
+    [[7, "007", "NA"], [2**63 + 1, 1, -1], [2**70 + 1, 1], [1, 1.5], [True, 1], [2**60 + 1, "a"]],
+)
+def test_json_ids_of_mixed_types_keep_their_digits(write, users):
+    events = as_json_lines([["user", "item"], *([user, "a"] for user in users)])
+    log = read(write({"items.csv": "item,title\na,t\n", "events.jsonl": events}))
+    assert log.readers.ids.names == [json.dumps(user).strip('"') for user in users]
+
+
+def test_quoted_line_breaks_survive_the_ends_of_blocks(write, monkeypatch):
+    monkeypatch.setattr(delimited, "_BLOCK_BYTES", 7)
+    monkeypatch.delattr(delimited, "_carefully")
+    rows = [["item", "body"], *([str(at), 'one\n"two"\nthree'] for at in range(9))]
+    log = read(write({"items.csv": as_text(rows)}))
+    assert [article.body for article in log.catalog.articles] == [row[1] for row in rows[1:]]

@@ -4,7 +4,7 @@ import codecs
 import csv
 import io
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TypeAlias
 
 import polars as pl
@@ -18,6 +18,8 @@ HeaderScore: TypeAlias = Callable[[Sequence[str | None]], int]
 
 _SEPARATORS = ",\t;|"
 _OPENING_BYTES = 2**18
+_BLOCK_BYTES = 2**23
+_WIDEST_PATTERN = 200
 _BATCH = 100_000
 
 
@@ -60,15 +62,18 @@ def read_delimited(
     check_width(name, len(header))
     data = data[start:] if start else data
     # Polars is quick, but takes stray quotes and short rows in silence.
-    content, mark = pl.Series([data]).cast(pl.String), f"\\x{ord(separator):02x}"
+    mark = f"\\x{ord(separator):02x}"
 
-    def fits(cell: str) -> bool:
+    def fits(cell: str, quoting: bool) -> bool:
         row = f"(?:{cell})(?:{mark}(?:{cell})){{{len(header) - 1}}}"
-        return len(header) <= 200 and content.str.contains(f"\\A(?:(?:{row})?\\n)*\\z")[0]
+        return len(header) <= _WIDEST_PATTERN and all(
+            pl.Series([block.decode()]).str.contains(f"\\A(?:(?:{row})?\\n)*\\z")[0]
+            for block in _blocks(data, quoting)
+        )
 
     # Tab-separated files are often written with no quoting at all.
-    unquoted = (separator == "\t" or b'"' not in data) and fits(f"[^{mark}\\n]*")
-    if not unquoted and not fits(f'"(?:[^"]|"")*"|[^"{mark}\\n]*'):
+    unquoted = (separator == "\t" or b'"' not in data) and fits(f"[^{mark}\\n]*", False)
+    if not unquoted and not fits(f'"(?:[^"]|"")*"|[^"{mark}\\n]*', True):
         return _carefully(data, name, separator, header, line, short_rows), line
     cells = pl.read_csv(
         data,
@@ -81,6 +86,19 @@ def read_delimited(
         inner = pl.all().str.extract(r'^"((?:[^"]|"")*)"$').str.replace_all('""', '"')
         cells = cells.select(inner.fill_null(pl.all()))
     return cells, line
+
+
+def _blocks(data: bytes, quoting: bool) -> Iterator[bytes]:
+    """Runs of whole lines, each of which ends outside quotes if there is `quoting`."""
+    start = 0
+    while start < len(data):
+        stop = data.find(b"\n", start + _BLOCK_BYTES) + 1 or len(data)
+        inside = quoting and data.count(b'"', start, stop) % 2
+        while inside and stop < min(len(data), start + limits.ROW_BYTES):
+            previous, stop = stop, data.find(b"\n", stop) + 1
+            inside = (inside + data.count(b'"', previous, stop)) % 2
+        yield data[start:stop]
+        start = stop
 
 
 def _header(data: bytes, score: HeaderScore) -> tuple[str, int, int, list[str]]:

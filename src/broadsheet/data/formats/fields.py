@@ -54,7 +54,10 @@ def unused(table: Table, kind: str) -> list[str]:
 
 def refuse_unread_feedback(table: Table) -> None:
     """Stop if rows are about to become clicks while another column says what they were."""
-    for name in unused(table, "events"):
+    others = unused(table, "events")
+    if not others or ("event" in table and any(v != "" for v in table.distinct("event", 2))):
+        return
+    for name in others:
         if _OTHER_FACTS.search(name):
             continue
         values = table.distinct(name, _MOST_FEEDBACK_VALUES + 1)
@@ -70,6 +73,14 @@ def refuse_unread_feedback(table: Table) -> None:
                 f"(or click=...,shown=...), or with --column rating={shown}. "
                 "If every row is a click, pass --column event= with no name."
             )
+
+
+def refuse_unread_readers(table: Table) -> None:
+    """A request may leave out the reader, but not call it something else."""
+    if any(
+        re.search("user(?!.?agent)|reader|visitor|uid$", name) for name in unused(table, "events")
+    ):
+        require(table, "events", "user", "session")
 
 
 def _listing(table: Table) -> str:

@@ -46,12 +46,14 @@ def from_tables(
     item = catalog.rows(resolved["item"])
     check_matches(catalog, item, table.name, items.name)
     numbered = resolved.with_columns(user=readers.ids.rows(resolved["user"], add=True), item=item)
+    like_from = _like_from(parsed, options, table.name)
+    del events, table, parsed, resolved  # the text takes several times the room of the numbers
     impressions, event_ids = grouped(numbered, report)
     return Contents(
         catalog,
         readers,
         impressions,
-        like_from=_like_from(parsed, options, table.name),
+        like_from=like_from,
         options=options,
         report=report,
         event_ids=event_ids,

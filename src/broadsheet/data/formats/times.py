@@ -27,7 +27,16 @@ _ZONES |= {"EEST": 3, "JST": 9, "EST": -5, "EDT": -4, "MST": -7, "MDT": -6, "PST
 # Microseconds in the unit of an epoch time below each bound. Larger ones count nanoseconds.
 _UNITS = ((10**11, SECOND), (10**14, 1000), (10**17, 1))
 _DATES = {None: "%Y_%m_%d", "dmy": "%d_%m_%Y", "mdy": "%m_%d_%Y"}
-_CLOCKS = ("%H:%M:%S%.f", "%H:%M:%S%.f%#z", "%H:%M:%S%.f UTC", "%H:%M", "%I:%M:%S %p", "%I:%M %p")
+_CLOCKS = (
+    "%H:%M:%S",
+    "%H:%M:%SZ",
+    "%H:%M:%S%.f",
+    "%H:%M:%S%.f%#z",
+    "%H:%M:%S%.f UTC",
+    "%H:%M",
+    "%I:%M:%S %p",
+    "%I:%M %p",
+)
 
 
 def moment(value: Any, day_order: str | None = None) -> int | None:
@@ -133,8 +142,10 @@ def _proven_order(table: Table, field: str) -> str | None:
         column = pl.Series([c if isinstance(c, str) else None for c in column], dtype=pl.String)
     if column.dtype != pl.String:
         return None
-    parts = column.str.strip_chars().str.extract_groups(_YEAR_LAST).struct.unnest()
-    days, months = ((parts[name].cast(pl.Int8, strict=False) > 12).arg_true() for name in "12")
+    trimmed = column.str.strip_chars()
+    rows = trimmed.str.contains(_YEAR_LAST).arg_true()
+    parts = trimmed.gather(rows).str.extract_groups(_YEAR_LAST).struct.unnest()
+    days, months = (rows.filter(parts[name].cast(pl.Int8, strict=False) > 12) for name in "12")
     if len(days) and len(months):
         earlier, later = sorted([days[0], months[0]])
         table.fail(
@@ -159,8 +170,12 @@ def _plain_times(column: pl.Series, day_order: str | None) -> pl.Series | None:
     elif _NUMBER.fullmatch(sample := column.drop_nulls()[0]):
         return _plain_epochs(column.cast(pl.Int64, strict=False))
     else:
-        layout = _layout(sample, day_order)
-        parsed = _strptime(column, layout) if layout else None
+        parsed = None
+        for layout in _layouts(sample, day_order):
+            found = _strptime(column, layout)
+            parsed = found if parsed is None else parsed.fill_null(found)
+            if parsed.null_count() <= column.null_count() + len(column) // 100:
+                break
     return None if parsed is None else _within(parsed, _EARLIEST, _LATEST)
 
 
@@ -178,20 +193,19 @@ def _within(values: pl.Series, low: int, high: int) -> pl.Series:
     return values.to_frame().select(kept).to_series()
 
 
-def _layout(sample: str, day_order: str | None) -> str | None:
-    """A format under which Polars reads the sample as `moment` does."""
+def _layouts(sample: str, day_order: str | None) -> list[str]:
+    """The formats under which Polars reads the sample as `moment` does."""
     shape = re.match(r"(\d+)([-/.])\d+[-/.]\d+(T|,? |$)", sample)
     if not shape or not (len(shape[1]) == 4 or day_order):
-        return None
+        return []
     try:
         expected = moment(sample, day_order)
     except ValueError:
-        return None
+        return []
     day = _DATES[None if len(shape[1]) == 4 else day_order].replace("_", shape[2]) + shape[3]
     layouts = (day + clock for clock in (_CLOCKS if shape[3] else [""]))
-    fitting = (one for one in layouts if _strptime(pl.Series([sample]), one)[0] == expected)
-    return next(fitting, None)
+    return [one for one in layouts if _strptime(pl.Series([sample]), one)[0] == expected]
 
 
 def _strptime(column: pl.Series, layout: str) -> pl.Series:
-    return column.str.to_datetime(layout, time_unit="us", strict=False, cache=False).dt.epoch("us")
+    return column.str.to_datetime(layout, time_unit="us", strict=False).dt.epoch("us")
