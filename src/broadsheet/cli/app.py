@@ -1,0 +1,52 @@
+"""The `broadsheet` command. Each command imports what it needs when it runs."""
+
+import logging
+import os
+import signal
+import sys
+
+import typer
+
+from broadsheet.cli import data, demo, feeds, scoring, training
+from broadsheet.cli.output import printable
+from broadsheet.errors import BroadsheetError
+
+app = typer.Typer(
+    help="Recommend news, posts and articles: from a click log to a live feed.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for command in (
+    demo.demo,
+    data.inspect,
+    data.simulate,
+    training.models,
+    training.train,
+    training.update,
+    scoring.evaluate,
+    scoring.predict,
+    feeds.recommend,
+    feeds.similar,
+    feeds.explain,
+):
+    app.command()(command)
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        print(printable(record.getMessage()), file=sys.stderr)
+
+
+def main() -> None:
+    logger = logging.getLogger("broadsheet")
+    logger.handlers, logger.propagate = [_Notes()], False
+    # Unwinding lets a half-written output clean up after itself.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        app()
+    except BrokenPipeError:
+        os._exit(141)
+    except (BroadsheetError, OSError) as error:
+        print(f"Error: {printable(str(error))}", file=sys.stderr)
+        sys.exit(2)

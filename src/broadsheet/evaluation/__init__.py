@@ -1,0 +1,1 @@
+"""Replaying a log against a model, and comparing models."""

@@ -1,0 +1,56 @@
+"""Setting a file up for scoring, without changing the recommender."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from broadsheet.data.clock import SECOND
+from broadsheet.data.impressions import UNLABELLED, Impressions
+from broadsheet.data.log import Log
+from broadsheet.errors import BroadsheetError
+from broadsheet.models.examples import Examples, Protocol
+from broadsheet.recommender.measure import Novelty
+from broadsheet.recommender.recommender import Recommender
+
+
+@dataclass(frozen=True)
+class Replay:
+    """A copy of a recommender that has taken in a file. Each query sees only its own past."""
+
+    rec: Recommender
+    impressions: Impressions
+    examples: Examples
+    protocol: Protocol
+    novelty: Novelty
+    already_known: int  # impressions left out because the model has seen their labels
+
+    @classmethod
+    def of(
+        cls,
+        rec: Recommender,
+        log: Log,
+        *,
+        frozen: bool = False,
+        feedback_delay: float | None = None,
+        judged: bool = True,
+    ) -> "Replay":
+        """`judged` is for metrics: it needs labels, adds negatives and drops what is known."""
+        if not len(log.impressions):
+            raise BroadsheetError(f"{log.source} holds no events to score.")
+        if judged and (log.impressions.label == UNLABELLED).any():
+            raise BroadsheetError(
+                f"{log.source}: labels are missing, so it cannot be evaluated. Use `predict`."
+            )
+        protocol = replace(rec.protocol, frozen=frozen)
+        if feedback_delay is not None:
+            if not 0 <= feedback_delay <= 1e9:
+                raise BroadsheetError("--feedback-delay is a number of seconds, 0 or more.")
+            protocol = replace(protocol, delay=round(feedback_delay * SECOND))
+        rec = rec.copy()
+        impressions = rec.adopt(log)
+        novelty = Novelty.of(rec.activity, rec.model.context)
+        known = rec.activity.knows(impressions) if judged else np.zeros(0, bool)
+        if known.any():
+            impressions = impressions[~known]
+        examples = protocol.replay(impressions, rec.activity, rec.catalog, sample=judged)
+        return cls(rec, impressions, examples, protocol, novelty, int(known.sum()))

@@ -1,0 +1,1 @@
+"""A model only learns and scores. Ids, feed rules and files are the recommender's work."""

@@ -1,0 +1,174 @@
+"""Impressions as queries with labels, each seeing only its own past."""
+
+import copy
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from broadsheet.arrays import Array, offsets_of, spans
+from broadsheet.data.catalog import Catalog
+from broadsheet.data.clock import END_OF_TIME, NO_TIME
+from broadsheet.data.history import History
+from broadsheet.data.impressions import Impressions, Kind
+from broadsheet.metrics.ranking import mean_auc
+from broadsheet.models.batch import Batch
+from broadsheet.signals.activity import Activity
+from broadsheet.signals.current import CurrentItems
+
+SAMPLED_NEGATIVES = 100
+
+
+@dataclass(frozen=True)
+class Examples:
+    batch: Batch
+    kind: Array  # per query
+    label: Array  # per candidate, like the two below
+    rating: Array
+    source: Array  # the candidate's index in the impressions; -1 for a sampled negative
+
+    def __len__(self) -> int:
+        return len(self.batch)
+
+    def __getitem__(self, queries: Array) -> "Examples":
+        at, _ = self.batch.candidates_of(queries)
+        return Examples(
+            self.batch[queries],
+            self.kind[queries],
+            self.label[at],
+            self.rating[at],
+            self.source[at],
+        )
+
+    @property
+    def group_starts(self) -> Array:
+        """The first query of each group that metrics rank: an impression, or a reader's votes."""
+        voted, user = self.kind == Kind.VOTE, self.batch.user
+        continues = voted[1:] & voted[:-1] & (user[1:] == user[:-1])
+        return np.flatnonzero(np.append(True, ~continues)[: len(self)])
+
+    @property
+    def groups(self) -> Array:
+        """The offsets of the groups' candidates."""
+        return np.append(self.batch.offsets[self.group_starts], len(self.label))
+
+    def auc(self, scores: Array) -> float:
+        return mean_auc(self.label, scores, self.groups)
+
+    def merged(self, starts: Array) -> "Examples":
+        """Runs of queries as one query each, which is the run's first."""
+        batch = replace(
+            self.batch.with_items(self.batch.items[:0], np.zeros(len(self), np.int64))[starts],
+            items=self.batch.items,
+            offsets=np.append(self.batch.offsets[starts], len(self.label)),
+        )
+        return replace(self, batch=batch, kind=self.kind[starts])
+
+    def extended(self, queries: Array, negatives: Array) -> "Examples":
+        """Give some queries a row of further candidates each, with label 0; -1 is padding."""
+        old = np.diff(self.batch.offsets)
+        lengths = old.copy()
+        lengths[queries] += (negatives >= 0).sum(axis=1)
+        starts = offsets_of(lengths)[:-1]
+        kept, _ = spans(starts, starts + old)
+
+        def widened(values: Array, fill: float) -> Array:
+            wide = np.full(lengths.sum(), fill, values.dtype)
+            wide[kept] = values
+            return wide
+
+        items = widened(self.batch.items, -1)
+        items[items < 0] = negatives[negatives >= 0]
+        return Examples(
+            self.batch.with_items(items, lengths),
+            self.kind,
+            widened(self.label, 0),
+            widened(self.rating, np.nan),
+            widened(self.source, -1),
+        )
+
+
+@dataclass(frozen=True)
+class Protocol:
+    """What a query may know."""
+
+    delay: int  # how long a click takes to become known
+    live_history: bool = False  # add logged clicks to a supplied history
+    frozen: bool = False  # let none of the file's events in
+
+    def queries(self, impressions: Impressions, activity: Activity) -> Examples:
+        """One query per impression, with each reader's votes together and in time order."""
+        voter = np.where(impressions.kind == Kind.VOTE, impressions.user, -2)
+        order = np.lexsort((impressions.time, voter))
+        source, offsets = spans(impressions.offsets[order], impressions.offsets[order + 1])
+        user, time, kind = impressions.user[order], impressions.time[order], impressions.kind[order]
+        timed = time != NO_TIME
+        clicks_until = np.where(timed, time - self.delay, END_OF_TIME)
+        history = activity.history(user, clicks_until)
+        start, stop = impressions.history_start[order], impressions.history_stop[order]
+        supplied = (start >= 0) & ((user < 0) | (not self.live_history))
+        if supplied.all():
+            history = History(impressions.supplied, start, stop)
+        elif supplied.any():
+            shift = len(history.entries)
+            history = History(
+                np.concatenate(
+                    [history.entries, impressions.supplied], dtype=history.entries.dtype
+                ),
+                np.where(supplied, start + shift, history.start),
+                np.where(supplied, stop + shift, history.stop),
+            )
+        batch = Batch(
+            user=user,
+            history=history,
+            time=np.where(timed, time, activity.clock),
+            views_until=np.where(timed, time, END_OF_TIME),
+            clicks_until=clicks_until,
+            offsets=offsets,
+            items=impressions.item[source],
+            activity=activity,
+            shown=kind == Kind.LIST,
+        )
+        return Examples(batch, kind, impressions.label[source], impressions.rating[source], source)
+
+    def replay(
+        self, impressions: Impressions, activity: Activity, catalog: Catalog, *, sample: bool = True
+    ) -> Examples:
+        """Prepare a file for scoring, and let `activity` take in what its queries may see.
+
+        With `sample`, each click alone gets negatives, which depend on the data and nothing else.
+        """
+        current = None
+        if sample and (impressions.kind == Kind.CLICK).any():
+            everything = copy.deepcopy(activity)
+            everything.absorb(impressions, 0)
+            among = catalog.listed | everything.touched_items(len(catalog))
+            current = CurrentItems(catalog, everything, among)
+        self.admit(impressions, activity)
+        examples = self.queries(impressions, activity)
+        batch, kind = examples.batch, examples.kind
+        # Without times, a reader's votes all have the same past.
+        alike = (kind == Kind.VOTE) & (batch.views_until == END_OF_TIME)
+        continues = alike[1:] & alike[:-1] & (batch.user[1:] == batch.user[:-1])
+        if continues.any():
+            examples = examples.merged(np.flatnonzero(np.append(True, ~continues)))
+        return with_negatives(examples, current, SAMPLED_NEGATIVES, seed=0) if current else examples
+
+    def admit(self, impressions: Impressions, activity: Activity) -> None:
+        if self.frozen:
+            activity.absorb_histories(impressions, self.delay)
+        else:
+            timed = impressions.timed
+            activity.absorb(impressions if timed.all() else impressions[timed], self.delay)
+
+
+def with_negatives(examples: Examples, current: CurrentItems, count: int, seed: int) -> Examples:
+    """Give each click alone `count` current, unread articles to be ranked against."""
+    batch, alone = examples.batch, np.flatnonzero(examples.kind == Kind.CLICK)
+    own = batch.items[batch.offsets[alone]]
+    negatives = current.sample(batch.user[alone], moments(batch)[alone], own, count, seed)
+    return examples.extended(alone, negatives)
+
+
+def moments(batch: Batch) -> Array:
+    """When each logged query happened, or NO_TIME."""
+    return np.where(batch.views_until == END_OF_TIME, NO_TIME, batch.time)

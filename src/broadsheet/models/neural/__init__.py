@@ -1,0 +1,1 @@
+"""Neural models: one trainer, and one short file for each architecture."""

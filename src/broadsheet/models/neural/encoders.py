@@ -1,0 +1,127 @@
+"""Article encoders. Each maps an array of catalogue rows to one vector per row."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from broadsheet.arrays import Array
+from broadsheet.models.neural.inputs import PAD, UNKNOWN, Inputs
+from broadsheet.models.neural.layers import AdditivePooling, SelfAttention
+
+_ROWS_PER_GROUP = 256
+
+
+class Embedding(nn.Module):
+    """The vectors of a field's vocabulary. Title and abstract may share one."""
+
+    def __init__(self, inputs: Inputs, field: str, width: int = 0, scale: float = 0.1) -> None:
+        super().__init__()
+        self.inputs, self.field = inputs, field
+        vocabulary = inputs.vocabulary(field)
+        self.width = width or vocabulary.width
+        self.is_empty = not vocabulary.names
+        table = torch.randn(len(vocabulary), self.width) * scale
+        table[[PAD, UNKNOWN]] = 0
+        if known := [name for name in vocabulary.names if name in vocabulary.start]:
+            vectors = torch.from_numpy(np.stack([vocabulary.start[name] for name in known]))
+            table[[vocabulary.numbers[name] for name in known]] = vectors.float()
+        self.table = nn.Parameter(table)
+
+    def forward(self, rows: Array, field: str = "") -> tuple[Tensor, Tensor]:
+        """The field's vectors, padded to its limit, and their mask."""
+        numbers = self.tensor(self.inputs.numbers(field or self.field, rows))
+        return nn.functional.embedding(numbers, self.table, PAD), numbers != PAD
+
+    def packed(
+        self,
+        rows: Array,
+        per_token: Callable[[Tensor], Tensor],
+        per_article: Callable[[Tensor, Tensor], Tensor],
+        field: str = "",
+    ) -> Tensor:
+        """Run `per_token` once per distinct token, and `per_article` on groups of like length.
+
+        `per_article` gets the tokens' results, with zeros for padding, and their mask.
+        """
+        numbers = self.inputs.numbers(field or self.field, rows)
+        lengths = (numbers != PAD).sum(axis=1)
+        order = np.argsort(lengths, kind="stable")
+        distinct, places = np.unique(np.append(PAD, numbers[order]), return_inverse=True)
+        tokens = per_token(self.table.index_select(0, self.tensor(distinct)))
+        tokens = tokens * self.tensor(distinct != PAD)[:, None]
+        groups = np.array_split(np.arange(len(rows)), len(rows) // _ROWS_PER_GROUP + 1)
+        places = places[1:].reshape(numbers.shape)
+        indices = [places[group, : max(1, lengths[order[group[-1]]])] for group in groups]
+        # One look-up for all groups, as each would cost a gradient the size of `tokens`.
+        flat = tokens.index_select(0, self.tensor(np.concatenate([i.ravel() for i in indices])))
+        encoded = [
+            per_article(part.unflatten(0, index.shape), self.tensor(index != 0))  # type: ignore[no-untyped-call]
+            for part, index in zip(flat.split([i.size for i in indices]), indices, strict=True)  # type: ignore[no-untyped-call]
+        ]
+        return torch.cat(encoded).index_select(0, self.tensor(np.argsort(order)))
+
+    def tensor(self, array: Array) -> Tensor:
+        return torch.from_numpy(array).to(self.table.device)
+
+
+class AttentiveEncoder(nn.Module):
+    """Self-attention over a field's tokens, then additive pooling."""
+
+    def __init__(self, inputs: Inputs, field: str, heads: int, head_width: int) -> None:
+        super().__init__()
+        self.embedding = Embedding(inputs, field)
+        self.dropout = nn.Dropout(inputs.config.dropout)
+        self.attention = SelfAttention(self.embedding.width, heads, head_width)
+        self.pooling = AdditivePooling(heads * head_width, min(200, heads * head_width))
+
+    def forward(self, rows: Array) -> Tensor:
+        return self.embedding.packed(
+            rows,
+            lambda tokens: self.attention.project(self.dropout(tokens)),
+            lambda projected, mask: self.pooling(self.attention(projected, mask), mask),
+        )
+
+
+class SentenceEncoder(nn.Module):
+    """A learned projection of each article's frozen text vector.
+
+    It starts as the catalogue's main axes, so that dot products begin as cosines times `length`².
+    """
+
+    centre: Tensor
+
+    def __init__(self, inputs: Inputs, width: int, length: float = 3.0) -> None:
+        super().__init__()
+        self.text, self.length = inputs.context.text, length
+        matrix = self.text.matrix
+        self.project = nn.Linear(matrix.shape[1], width, bias=False)
+        self.register_buffer("centre", torch.zeros(matrix.shape[1]))
+        if inputs.data is not None:
+            rows = np.flatnonzero(inputs.data.activity.touched_items(len(matrix)))
+            sample = torch.from_numpy(matrix[rows[:: len(rows) // 20_000 + 1]])
+            self.centre.copy_(sample.mean(0))
+            sample -= self.centre
+            axes = torch.linalg.eigh((sample.T @ sample).double())[1].flip(1).T[:width]
+            self.project.weight.data[: len(axes)] = axes
+
+    def forward(self, rows: Array) -> Tensor:
+        vectors = torch.from_numpy(self.text.matrix[rows]).to(self.centre.device)
+        return self.project(vectors - self.centre) * self.length  # type: ignore[no-any-return]
+
+
+class CategoryEncoder(nn.Module):
+    """For `category` or `subcategory`; zeros for an article without one."""
+
+    def __init__(self, inputs: Inputs, field: str, width: int, scale: float = 0.1) -> None:
+        super().__init__()
+        self.embedding = Embedding(inputs, field, width, scale)
+
+    def forward(self, rows: Array) -> Tensor:
+        return self.embedding(rows)[0][:, 0]  # type: ignore[no-any-return]
+
+
+def text_encoder(inputs: Inputs, width: int, words: Callable[[], nn.Module]) -> nn.Module:
+    """The configured encoder: the pretrained one, or the architecture's own over words."""
+    return SentenceEncoder(inputs, width) if inputs.config.encoder == "pretrained" else words()

@@ -1,0 +1,16 @@
+"""Losses over rows of scores: a click's first, then its negatives', where `real` says so."""
+
+import torch
+from torch import Tensor
+
+
+def softmax(scores: Tensor, real: Tensor) -> Tensor:
+    return -scores.masked_fill(~real, -torch.inf).log_softmax(1)[:, 0].mean()
+
+
+def bpr(scores: Tensor, real: Tensor) -> Tensor:
+    margins = (scores[:, :1] - scores[:, 1:])[real[:, 1:]]
+    return -torch.nn.functional.logsigmoid(margins).mean()
+
+
+LOSSES = {"softmax": softmax, "bpr": bpr}

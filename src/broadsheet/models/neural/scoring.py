@@ -1,0 +1,162 @@
+"""Running a network over a ragged batch, in training and in use."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from broadsheet.arrays import Array, grown
+from broadsheet.models.batch import Batch
+from broadsheet.models.neural.network import Block, Network
+
+_CACHE_BYTES = 512 * 2**20
+_ARTICLES_PER_PASS = 1024
+
+
+class ArticleCache:
+    """One role's encodings of the articles asked for so far. It starts again when it is full.
+
+    Called with rows, where -1 is padding, it gives a table whose row 0 is zeros, and an index.
+    """
+
+    def __init__(self, encode: Callable[[Array], Tensor]) -> None:
+        self._encode = encode
+        self._table = torch.zeros(0)
+        self._slots = np.zeros(0, np.int64)  # by row plus one; 0 for padding and for not yet
+        self._used = 1
+
+    def __call__(self, rows: Array) -> tuple[Tensor, Array]:
+        self._slots = grown(self._slots, int(rows.max(initial=0)) + 2)
+        slots = self._slots[rows + 1]
+        missing = rows[(slots == 0) & (rows >= 0)]
+        if len(missing) or not len(self._table):
+            if self._table[: self._used].nbytes > _CACHE_BYTES:
+                self._slots[:], self._used, missing = 0, 1, rows[rows >= 0]
+            self._add(np.unique(missing) if len(missing) else np.zeros(1, np.int64))
+            slots = self._slots[rows + 1]
+        return self._table, slots
+
+    def refresh(self, rows: Array) -> None:
+        self._slots[rows[rows + 1 < len(self._slots)] + 1] = 0
+
+    def _add(self, rows: Array) -> None:
+        needed = self._used + len(rows)
+        for at in range(0, len(rows), _ARTICLES_PER_PASS):
+            part = rows[at : at + _ARTICLES_PER_PASS]
+            encoded = self._encode(part)
+            if needed > len(self._table):
+                table = encoded.new_empty((needed * 3 // 2, *encoded.shape[1:]))
+                table[: self._used] = self._table[: self._used] if len(self._table) else 0
+                self._table = table
+            self._table[self._used : self._used + len(part)] = encoded
+            self._slots[part + 1] = np.arange(self._used, self._used + len(part))
+            self._used += len(part)
+
+
+class Scorer:
+    """Scores with fixed weights, caching what depends on one article alone."""
+
+    def __init__(self, network: Network[Any]) -> None:
+        self.network = network.eval()
+        with torch.inference_mode():
+            network.prepare()
+        self.clicks = ArticleCache(lambda rows: network.as_click(network.articles(rows)))
+        self.candidates = ArticleCache(lambda rows: network.as_candidate(network.articles(rows)))
+
+    def __call__(self, batch: Batch) -> Array:
+        with torch.inference_mode():
+            history = batch.history.padded(self.network.config.history)
+            clicks, candidates = self.clicks(history), self.candidates(batch.items)
+            return _scores(self.network, batch, clicks, candidates).float().cpu().numpy()
+
+    def block(self, query: Batch) -> tuple[Block, Array]:
+        """One query as a block, and the rows of its clicks. Call it in inference mode."""
+        history = query.history.padded(self.network.config.history)
+        (clicks, places), (candidates, slots) = self.clicks(history), self.candidates(query.items)
+        users = self.network.inputs.users(query.user)
+        block = _block(_take(clicks, places), places, _take(candidates, slots[None]), users)
+        return block, history[history >= 0]
+
+
+def training_scores(network: Network[Any], batch: Batch) -> Tensor:
+    """Scores with gradients. Each distinct article of the batch is encoded once."""
+    network.prepare()
+    history = batch.history.padded(network.config.history)
+    distinct = np.union1d(history[history >= 0], batch.items)
+    articles = network.articles(distinct)
+
+    def role(convert: Callable[[Tensor], Tensor], rows: Array) -> tuple[Tensor, Array]:
+        used, index = np.unique(np.append(-1, rows), return_inverse=True)
+        table = convert(
+            _take(articles, np.searchsorted(distinct, used[1:] if len(used) > 1 else distinct[:1]))
+        )
+        return torch.cat([torch.zeros_like(table[:1]), table]), index[1:].reshape(rows.shape)
+
+    clicks, candidates = role(network.as_click, history), role(network.as_candidate, batch.items)
+    return _scores(network, batch, clicks, candidates)
+
+
+def _scores(
+    network: Network[Any],
+    batch: Batch,
+    clicks: tuple[Tensor, Array],
+    candidates: tuple[Tensor, Array],
+) -> Tensor:
+    (click_table, places), (candidate_table, slots) = clicks, candidates
+    users, lengths = network.inputs.users(batch.user), np.maximum((places > 0).sum(axis=1), 1)
+    scores, positions = [candidate_table.new_zeros(0)], [np.zeros(0, np.int64)]
+    for queries, first, counts in _blocks(lengths, batch.offsets, network.block_pairs):
+        history = places[queries, : lengths[queries].max()]
+        real = np.arange(counts.max()) < counts[:, None]
+        at = np.where(real, first[:, None] + np.arange(counts.max()), 0)
+        block = _block(
+            _take(click_table, history),
+            history,
+            _take(candidate_table, slots[at] * real),
+            users[queries],
+        )
+        scores.append(network(block).flatten())
+        positions.append(np.where(real, at, len(slots)).ravel())
+    # Padding was given a position past the end, so it sorts last.
+    order = np.argsort(np.concatenate(positions), kind="stable")[: len(slots)]
+    return _take(torch.cat(scores), order)
+
+
+def _blocks(lengths: Array, offsets: Array, pairs: int) -> Iterator[tuple[Array, Array, Array]]:
+    """Queries of like size, with where their candidates begin and how many there are."""
+    most = np.maximum(pairs // lengths, 1)
+    pieces = -(-np.diff(offsets) // most)
+    query = np.repeat(np.arange(len(lengths)), pieces)
+    first = (
+        offsets[query] + (np.arange(len(query)) - (np.cumsum(pieces) - pieces)[query]) * most[query]
+    )
+    count = np.minimum(offsets[query + 1] - first, most[query])
+    order = np.lexsort((count, (lengths[query] - 1) // 10))
+    begin = longest = widest = real = 0
+    sizes = zip(lengths[query[order]].tolist(), count[order].tolist(), strict=True)
+    for at, (length, width) in enumerate(sizes):
+        # A query's own work, such as attention within its history, weighs like some candidates.
+        padded = (at - begin + 1) * max(longest, length) * (max(widest, width) + 2)
+        if at > begin and (padded > pairs or padded - real - length * (width + 2) > pairs // 4):
+            part = order[begin:at]
+            yield query[part], first[part], count[part]
+            begin, longest, widest, real = at, 0, 0, 0
+        longest, widest, real = (
+            max(longest, length),
+            max(widest, width),
+            real + length * (width + 2),
+        )
+    if len(part := order[begin:]):
+        yield query[part], first[part], count[part]
+
+
+def _block(clicks: Tensor, places: Array, candidates: Tensor, users: Array) -> Block:
+    mask, numbers = torch.from_numpy(places > 0), torch.from_numpy(users)
+    return Block(clicks, mask.to(clicks.device), candidates, numbers.to(clicks.device))
+
+
+def _take(table: Tensor, index: Array) -> Tensor:
+    rows = table.index_select(0, torch.from_numpy(index.ravel()).to(table.device))
+    return rows.view(*index.shape, *table.shape[1:])

@@ -1,0 +1,92 @@
+"""Finding a model by name, and checking its settings before any work starts."""
+
+import difflib
+from collections.abc import Iterable, Mapping
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from pydantic import ValidationError
+
+from broadsheet.errors import BroadsheetError
+
+if TYPE_CHECKING:
+    from broadsheet.models.base import Config, Model
+
+DEFAULT = "caum"
+# Imported on demand, so that no model pays for another's libraries.
+MODELS = {
+    "caum": "neural.caum:Caum",
+    "random": "plain:Random",
+    "popular": "plain:Popular",
+    "recent": "plain:Recent",
+    "similar-text": "plain:SimilarText",
+}
+
+
+def model_type(name: str) -> "type[Model[Any]]":
+    if name not in MODELS:
+        raise BroadsheetError(f"There is no model {name!r}. {choices(name, MODELS)}")
+    module, _, attribute = MODELS[name].partition(":")
+    found: type[Model[Any]] = getattr(import_module(f"broadsheet.models.{module}"), attribute)
+    return found
+
+
+def owner_of(config: "Config") -> "type[Model[Any]]":
+    """The model that a typed config belongs to."""
+    home = type(config).__module__.removeprefix("broadsheet.models.").partition(".")[0]
+    for name, place in MODELS.items():
+        if place.startswith(home) and model_type(name).config_type is type(config):
+            return model_type(name)
+    raise BroadsheetError(
+        f"No built-in model takes {type(config).__name__}. Pass the model's class."
+    )
+
+
+def configure(model: "type[Model[Any]]", preset: str, settings: Mapping[str, Any]) -> "Config":
+    presets = {"default": {}, **model.presets}
+    if preset not in presets:
+        raise BroadsheetError(f"{model.name} has no preset {preset!r}. {choices(preset, presets)}")
+    known = model.config_type.model_fields  # type: ignore[misc]
+    for key in settings:
+        if key not in known:
+            raise BroadsheetError(f"{model.name} has no setting {key!r}. {choices(key, known)}")
+    try:
+        config: Config = model.config_type(**{**presets[preset], **settings})  # type: ignore[misc]
+    except ValidationError as error:
+        causes = [
+            f"{cause['loc'][0]}={cause['input']!r}: {cause['msg']}"
+            if cause["loc"]
+            else cause["msg"]
+            for cause in error.errors()
+        ]
+        raise BroadsheetError(f"Bad setting for {model.name}: {'; '.join(causes)}") from None
+    return config
+
+
+def describe(name: str) -> dict[str, Any]:
+    model = model_type(name)
+    fields = model.config_type.model_fields  # type: ignore[misc]
+    inherited = [getattr(base, "model_fields", {}) for base in model.config_type.__mro__]  # type: ignore[misc]
+    return {
+        **{
+            key: getattr(model, key)
+            for key in ("name", "summary", "reads", "new_items", "new_readers")
+        },
+        "presets": {
+            preset: configure(model, preset, {}).model_dump(mode="json")
+            for preset in ("default", *model.presets)
+        },
+        # A subclass that changes a default need not say again what the setting means.
+        "settings": {
+            key: next(
+                (b[key].description for b in inherited if key in b and b[key].description), ""
+            )
+            for key in fields
+        },
+    }
+
+
+def choices(wrong: str, known: Iterable[str]) -> str:
+    names = list(known)
+    close = difflib.get_close_matches(wrong, names, n=1)
+    return (f"Did you mean {close[0]!r}? " if close else "") + f"Choose from: {', '.join(names)}."

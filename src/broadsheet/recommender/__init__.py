@@ -1,0 +1,1 @@
+"""Ids in and out, feed rules, explanations, training, saving and loading."""

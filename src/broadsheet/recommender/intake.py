@@ -1,0 +1,57 @@
+"""Live events, from rows as users write them to rows as the counters take them."""
+
+import hashlib
+from itertools import islice
+
+import numpy as np
+import polars as pl
+
+from broadsheet import limits
+from broadsheet.arrays import Array
+from broadsheet.data.clock import NO_TIME
+from broadsheet.data.impressions import Events, impression_tags
+from broadsheet.models.base import Context
+from broadsheet.signals.activity import Activity
+
+
+class EventIntake:
+    """Remembers the newest event ids, so that a retried event counts once."""
+
+    def __init__(self) -> None:
+        self._ids: dict[int, None] = {}
+
+    def observe(self, events: pl.DataFrame, context: Context, activity: Activity) -> None:
+        """`events` is a frame that `parse_events` gave."""
+        if events["event_id"].null_count() < len(events):
+            events = events.filter(pl.Series([self._is_new(name) for name in events["event_id"]]))
+        activity.observe(numbered(events, context))
+
+    def dump(self) -> Array:
+        return np.array(list(self._ids), np.uint64)
+
+    def restore(self, saved: Array) -> None:
+        self._ids = dict.fromkeys(saved.tolist())
+
+    def _is_new(self, event_id: str | None) -> bool:
+        if event_id is None:
+            return True
+        key = int.from_bytes(hashlib.blake2b(event_id.encode(), digest_size=8).digest())
+        if key in self._ids:
+            return False
+        self._ids[key] = None
+        if len(self._ids) > 1.25 * limits.EVENT_IDS_REMEMBERED:
+            excess = len(self._ids) - limits.EVENT_IDS_REMEMBERED
+            self._ids = dict.fromkeys(islice(self._ids, excess, None))
+        return True
+
+
+def numbered(events: pl.DataFrame, context: Context) -> Events:
+    """From the frame that `parse_events` gives. New readers and articles get rows."""
+    return Events(
+        user=context.readers.ids.rows(events["user"], add=True),
+        item=context.catalog.rows(events["item"]),
+        time=events["time"].fill_null(NO_TIME).to_numpy(writable=True),
+        action=events["action"].to_numpy(writable=True),
+        rating=events["rating"].to_numpy(writable=True),
+        impression=impression_tags(events["impression"]),
+    )

@@ -1,0 +1,108 @@
+"""What may appear in a feed, and how it may be reordered."""
+
+import re
+from datetime import timedelta
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+
+from broadsheet.arrays import Array
+from broadsheet.data.catalog import Catalog
+from broadsheet.data.clock import DAY, HOUR, MINUTE, NO_TIME, SECOND
+from broadsheet.errors import BroadsheetError
+
+_UNITS = {"s": SECOND, "m": MINUTE, "h": HOUR, "d": DAY, "w": 7 * DAY, "": HOUR}
+_DURATION = re.compile(r"(\d{1,9}(?:\.\d+)?) *([smhdw]?)")
+
+
+class FeedRules(BaseModel):
+    """Filters leave articles out. Caps, diversity and exploration only reorder."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
+    )
+
+    k: int = Field(10, ge=1)
+    """Articles per page."""
+    page: int = Field(1, ge=1)
+    exclude: list[str] = Field(default_factory=list)
+    """Ids to leave out, such as those already on screen."""
+    categories: list[str] = Field(default_factory=list)
+    """Only these categories."""
+    exclude_categories: list[str] = Field(default_factory=list)
+    category_cap: int | None = Field(None, ge=1)
+    """At most this many of one category on a page, while others are to be had."""
+    diversity: float = Field(0, ge=0, le=1)
+    """How much likeness to the articles above counts against one."""
+    explore: float = Field(0, ge=0, le=1)
+    """The share of places that go to articles which few have seen."""
+    seed: int = Field(0, ge=0, lt=2**32)
+    """Fixes the exploration."""
+    max_age: str | None = None
+    """Such as 90m, 48h or 7d, or `none`. By default, the age by which 99% of clicks happened."""
+
+    @field_validator("max_age", mode="before")
+    @classmethod
+    def _check_max_age(cls, value: Any) -> str | None:
+        if value is None:
+            return None
+        text = f"{value.total_seconds():.0f}s" if isinstance(value, timedelta) else str(value)
+        text = text.strip().lower()
+        if text != "none" and not _DURATION.fullmatch(text):
+            raise ValueError("write it like 90m, 48h or 7d, or none")
+        return text
+
+    @classmethod
+    def of(cls, **settings: Any) -> "FeedRules":
+        try:
+            return cls(**settings)
+        except ValidationError as error:
+            causes = "; ".join(f"{cause['loc'][0]}: {cause['msg']}" for cause in error.errors())
+            raise BroadsheetError(f"Bad feed setting. {causes}") from None
+
+    def age_limit(self, default: int | None) -> int | None:
+        if self.max_age is None:
+            return default
+        match = _DURATION.fullmatch(self.max_age)
+        return int(float(match[1]) * _UNITS[match[2]]) if match else None
+
+    def passing(self, catalog: Catalog, rows: Array) -> Array:
+        """A mask of the rows that get through the filters."""
+        keep = np.ones(len(rows), bool)
+        if self.categories:
+            keep &= np.isin(catalog.category[rows], _category_rows(catalog, self.categories))
+        if self.exclude_categories:
+            keep &= ~np.isin(
+                catalog.category[rows], _category_rows(catalog, self.exclude_categories)
+            )
+        if self.exclude:
+            excluded = catalog.ids.rows(self.exclude)
+            keep &= ~copies_of(catalog, excluded[excluded >= 0])[rows]
+        return keep
+
+
+def servable(catalog: Catalog, now: int, max_age: int | None) -> Array:
+    """A mask of the articles that have a row, are not hidden, and are neither too old nor early."""
+    mask = catalog.listed & ~catalog.hidden
+    if now != NO_TIME:
+        published = catalog.published
+        mask &= published <= now
+        if max_age is not None:
+            mask &= (published >= max(now - max_age, NO_TIME)) | (published == NO_TIME)
+    return np.asarray(mask)
+
+
+def copies_of(catalog: Catalog, rows: Array) -> Array:
+    """A mask of these articles and of every other with one of their titles."""
+    stories = np.zeros(catalog.story.max(initial=0) + 2, bool)
+    stories[catalog.story[rows]] = True
+    stories[-1] = False
+    mask = stories.take(catalog.story)
+    mask[rows] = True
+    return np.asarray(mask)
+
+
+def _category_rows(catalog: Catalog, names: list[str]) -> list[int]:
+    wanted = {name.casefold() for name in names}
+    return [row for row, name in enumerate(catalog.categories.names) if name.casefold() in wanted]

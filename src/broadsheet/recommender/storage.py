@@ -1,0 +1,155 @@
+"""A model folder: JSON, safetensors and Parquet, with a checksum for each. Nothing in it is run."""
+
+import hashlib
+import json
+from dataclasses import asdict
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+import safetensors.numpy
+
+from broadsheet.arrays import Array
+from broadsheet.data.catalog import Catalog
+from broadsheet.data.ids import Ids
+from broadsheet.data.readers import Readers
+from broadsheet.errors import BroadsheetError
+from broadsheet.files import replacing
+from broadsheet.models import registry
+from broadsheet.models.base import Context, Model
+from broadsheet.models.plain import Popular, PopularConfig
+from broadsheet.recommender.recommender import Facts, Recommender
+from broadsheet.signals.activity import Activity
+from broadsheet.text.vectors import TextVectors
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+_FILES = ("state.json", "arrays.safetensors", "items.parquet", "users.parquet", "readers.parquet")
+
+
+def check_target(folder: Path) -> None:
+    """Saving replaces a folder, so it must hold a model or nothing."""
+    if folder.is_file():
+        raise BroadsheetError(f"{folder} is a file. A model is saved as a folder.")
+    others = sorted(p.name for p in folder.glob("*") if p.name not in (MANIFEST, *_FILES))
+    if others or (any(folder.glob("*")) and not (folder / MANIFEST).exists()):
+        found = others[0] if others else "other files"
+        raise BroadsheetError(
+            f"{folder} holds {found}, which saving a model there would delete. "
+            "Choose a new or empty folder."
+        )
+
+
+def save(rec: Recommender, folder: Path) -> None:
+    check_target(folder)
+    arrays: dict[str, Array] = {}
+    state = {
+        "model": rec.model.dump(),
+        "baseline": rec.baseline.dump(),
+        "text": rec.model.context.text.dump(),
+        "activity": rec.activity.dump(),
+        "event_ids": rec.intake.dump(),
+    }
+    with replacing(folder) as draft:
+        draft.mkdir()
+        (draft / "state.json").write_text(json.dumps(_without_arrays(state, arrays, "")), "utf-8")
+        safetensors.numpy.save_file(arrays, draft / "arrays.safetensors")
+        # safetensors makes its file private, which would lock out a server run by another user.
+        (draft / "arrays.safetensors").chmod((draft / "state.json").stat().st_mode)
+        rec.catalog.to_frame().write_parquet(draft / "items.parquet")
+        rec.readers.table.write_parquet(draft / "users.parquet")
+        names = pl.Series("user", rec.readers.ids.names, pl.String)
+        names.to_frame().write_parquet(draft / "readers.parquet")
+        manifest = {
+            "format": FORMAT,
+            "broadsheet": version("broadsheet"),
+            "model": rec.model.name,
+            "config": rec.model.config.model_dump(mode="json"),
+            "facts": asdict(rec.facts),
+            "checksums": {name: _checksum(draft / name) for name in _FILES},
+        }
+        (draft / MANIFEST).write_text(json.dumps(manifest, indent=2), "utf-8")
+
+
+def load(folder: str | Path, model: type[Model[Any]] | str | None = None) -> Recommender:
+    """Open a saved model. One of your own needs its class, or `file.py:Class`, as `model`."""
+    folder = Path(folder)
+    manifest = read_manifest(folder)
+    for name in _FILES:
+        path = folder / name
+        if not path.is_file() or _checksum(path) != manifest["checksums"].get(name):
+            raise BroadsheetError(f"{path} is missing, cut short or altered. Copy the model again.")
+    # A folder may name a built-in model only: what it says must never choose code to run.
+    if model is None and manifest["model"] not in registry.MODELS:
+        raise BroadsheetError(
+            f"{folder} holds the model {manifest['model']!r}, which is not built in. "
+            "Name its code with --model FILE.py:CLASS."
+        )
+    model = model or manifest["model"]
+    kind = registry.model_type(model) if isinstance(model, str) else model
+    try:
+        return _assemble(folder, manifest, kind)
+    except BroadsheetError:
+        raise
+    except Exception as error:
+        raise BroadsheetError(f"{folder} is not a valid {kind.name} model: {error!r}") from error
+
+
+def read_manifest(folder: Path) -> dict[str, Any]:
+    path = folder / MANIFEST
+    if not path.is_file():
+        raise BroadsheetError(f"{folder} is not a model: it has no {MANIFEST}. Run `train` first.")
+    try:
+        manifest: dict[str, Any] = json.loads(path.read_bytes())
+        newer = manifest["format"] > FORMAT
+        if not newer:
+            manifest |= {"model": str(manifest["model"]), "checksums": dict(manifest["checksums"])}
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        raise BroadsheetError(f"{path} is damaged ({error!r}). Copy the model again.") from None
+    if newer:
+        raise BroadsheetError(
+            f"{folder} has model format {manifest['format']}, and this release reads up to "
+            f"{FORMAT}. Upgrade Broadsheet."
+        )
+    return manifest
+
+
+def _assemble(folder: Path, manifest: dict[str, Any], kind: type[Model[Any]]) -> Recommender:
+    arrays = safetensors.numpy.load_file(folder / "arrays.safetensors")
+    state = json.loads(
+        (folder / "state.json").read_bytes(),
+        object_hook=lambda node: arrays[node["$array"]] if "$array" in node else node,
+    )
+    catalog = Catalog.from_frame(pl.read_parquet(folder / "items.parquet", glob=False))
+    readers = Readers()
+    readers.ids = Ids(pl.read_parquet(folder / "readers.parquet", glob=False)["user"])
+    readers.table = pl.read_parquet(folder / "users.parquet", glob=False)
+    context = Context(catalog, readers, TextVectors.restore(catalog, state["text"]))
+    model = kind(registry.configure(kind, "default", manifest["config"]), context)
+    model.restore(state["model"])
+    baseline, activity = Popular(PopularConfig(), context), Activity()
+    baseline.restore(state["baseline"])
+    activity.restore(state["activity"], len(catalog))
+    rec = Recommender(model, baseline, activity, Facts(**manifest["facts"]))
+    rec.intake.restore(state["event_ids"])
+    return rec
+
+
+def _without_arrays(node: Any, arrays: dict[str, Array], path: str) -> Any:
+    if isinstance(node, np.ndarray):
+        if node.dtype.kind == "f" and not np.isfinite(node).all():
+            raise BroadsheetError(f"The model holds NaN or infinity in {path}, and was not saved.")
+        arrays[path] = np.asarray(node, order="C")
+        return {"$array": path}
+    if isinstance(node, dict):
+        return {key: _without_arrays(value, arrays, f"{path}/{key}") for key, value in node.items()}
+    if isinstance(node, list | tuple):
+        return [_without_arrays(value, arrays, f"{path}/{at}") for at, value in enumerate(node)]
+    return node.item() if isinstance(node, np.generic) else node
+
+
+def _checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

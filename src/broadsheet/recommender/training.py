@@ -1,0 +1,83 @@
+"""From a log to a recommender."""
+
+import copy
+from pathlib import Path
+from typing import Any
+
+from broadsheet.data.clock import SECOND
+from broadsheet.data.impressions import UNLABELLED
+from broadsheet.data.log import Log
+from broadsheet.errors import BroadsheetError
+from broadsheet.models import registry
+from broadsheet.models.base import Config, Context, Model
+from broadsheet.models.examples import Protocol
+from broadsheet.models.plain import Popular, PopularConfig
+from broadsheet.models.training_data import TrainingData
+from broadsheet.progress import note
+from broadsheet.recommender.measure import Novelty, result_of
+from broadsheet.recommender.recommender import Facts, Recommender
+from broadsheet.signals.ages import usual_max_age
+from broadsheet.text.vectors import TextVectors
+
+
+def train(
+    log: Log,
+    model: str | Config | type[Model[Any]] = registry.DEFAULT,
+    *,
+    preset: str = "default",
+    checkpoints: str | Path | None = None,
+    **settings: Any,
+) -> Recommender:
+    """Train a model, given by name, by class or by its typed config.
+
+    `settings`, such as `seed`, override the preset's. With a `checkpoints` folder, an interrupted
+    run of a neural model goes on where it stopped.
+    """
+    kind, config = resolve(model, preset, settings)
+    _check_labels(log)
+    catalog = copy.deepcopy(log.catalog)
+    text = TextVectors(catalog)
+    if config.encoder == "pretrained":
+        text = TextVectors.from_encoder(catalog, config.encoder_model)
+    context = Context(catalog, copy.deepcopy(log.readers), text)
+    protocol = Protocol(round(config.feedback_delay * SECOND), kind.live_history)
+    folder = None if checkpoints is None else Path(checkpoints)
+    whole = TrainingData.of(catalog, log.impressions, protocol, log.knowledge, folder)
+    data = whole.split(config.validation, config.seed)
+
+    fitted, baseline = kind(config, context), Popular(PopularConfig(), context)
+    fitted.fit(data)
+    baseline.fit(data)
+    facts = Facts(usual_max_age(catalog, log.impressions), log.like_from, preset=preset)
+    facts.read_options = log.options.model_dump(exclude_defaults=True)
+    if len(data.held) and len(data.validation):
+        novelty = Novelty.of(data.activity, context)
+        facts.validation = result_of(fitted, baseline, data.validation, novelty, protocol)
+    held = len(data.held)
+    del data
+    if config.refit and held:
+        fitted.refit(whole)
+    for message in fitted.notes:
+        note(message)
+    return Recommender(fitted, baseline, whole.activity, facts)
+
+
+def resolve(
+    model: str | Config | type[Model[Any]], preset: str, settings: dict[str, Any]
+) -> tuple[type[Model[Any]], Config]:
+    """Check a model's name, preset and settings."""
+    if isinstance(model, Config):
+        kind, settings = registry.owner_of(model), model.model_dump() | settings
+    else:
+        kind = registry.model_type(model) if isinstance(model, str) else model
+    return kind, registry.configure(kind, preset, settings)
+
+
+def _check_labels(log: Log) -> None:
+    labels = log.impressions.label
+    if (labels == UNLABELLED).any():
+        raise BroadsheetError(
+            f"{log.source}: labels are missing, so it cannot be trained on. Use it with `predict`."
+        )
+    if not (labels == 1).any():
+        raise BroadsheetError(f"{log.source} holds no click or like, so there is nothing to learn.")

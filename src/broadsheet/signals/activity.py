@@ -1,0 +1,202 @@
+"""Everything that readers have done, indexed by time.
+
+Every read takes the moment up to which events count, so one structure serves training,
+evaluation and live use, and events may arrive in any order.
+"""
+
+from dataclasses import fields, replace
+from typing import Any
+
+import numpy as np
+
+from broadsheet.arrays import Array, grown, owners, spans
+from broadsheet.data.clock import DAY, END_OF_TIME, NO_TIME
+from broadsheet.data.history import History
+from broadsheet.data.impressions import (
+    CLICK,
+    DISLIKE,
+    ENTRY,
+    SHOWN,
+    Events,
+    Impressions,
+)
+from broadsheet.signals import repeats
+from broadsheet.signals.counter import Counter
+from broadsheet.signals.timelines import Timelines
+
+EXPOSURE = np.dtype([("time", "i8"), ("item", "i4"), ("impression", "u4")])
+# Keys of the `site` counter.
+VIEWS, CLICKS = 0, 1
+
+_DETAIL_KEPT = 14 * DAY
+_CANDIDATES_PER_PASS = 4_000_000
+
+
+class Activity:
+    """Per reader: `histories` and `exposures`. Per article: `views` and `clicks`.
+
+    A reader's key is their row plus one; key 0 holds nobody's events, only to spot repeats.
+    A vote counts as a view, and a like as a click too, so that the click rate is the like rate.
+    """
+
+    def __init__(self) -> None:
+        self.histories = Timelines(ENTRY)
+        self.exposures = Timelines(EXPOSURE)
+        self.views, self.clicks, self.site = Counter(), Counter(), Counter()
+        # When each article first turned up in a supplied history.
+        self._first_read = np.zeros(0, np.int64)
+        self.clock = NO_TIME
+
+    def __len__(self) -> int:
+        """How many clicks, votes and views are held."""
+        return int(self.histories.length.sum() + self.exposures.length.sum())
+
+    def history(self, users: Array, until: Array) -> History:
+        keys = np.where(users < 0, -1, users + 1)
+        return History(self.histories.entries, *self.histories.before(keys, until))
+
+    def shown(self, users: Array, until: Array) -> tuple[Array, Array]:
+        """Each reader's slice of `exposures.entries`."""
+        return self.exposures.before(np.where(users < 0, -1, users + 1), until)
+
+    def first_read(self, items: int) -> Array:
+        self._first_read = grown(self._first_read, items, END_OF_TIME)
+        return self._first_read[:items]
+
+    def touched_items(self, items: int) -> Array:
+        """A mask of the articles that any event or history names."""
+        rows = np.arange(items)
+        counted = self.views.has_events(rows) | self.clicks.has_events(rows)
+        return np.asarray(counted | (self.first_read(items) < END_OF_TIME))
+
+    def active_readers(self, users: Array) -> Array:
+        """A mask of the readers who have any event."""
+        forever = np.full(len(users), END_OF_TIME)
+        history, (low, high) = self.history(users, forever), self.shown(users, forever)
+        return np.asarray((history.stop > history.start) | (high > low))
+
+    def knows(self, impressions: Impressions) -> Array:
+        """A mask of the impressions that hold a click or vote which is already here."""
+        actions, owner = impressions.actions()
+        known = np.zeros(len(impressions), bool)
+        repeated = repeats.known_actions(self.histories, actions.user + 1, actions)
+        # Without a reader or a time, two equal clicks need not be the same click.
+        known[owner[repeated & ((actions.user >= 0) | (actions.time != NO_TIME))]] = True
+        return known
+
+    def absorb(self, impressions: Impressions, delay: int) -> None:
+        """Take in a log. What is here already counts once."""
+        self.absorb_histories(impressions, delay)
+        # Passes in time order bound the memory, and mostly append. One instant is never split,
+        # or its second half could be taken for a repeat of its first.
+        order = np.argsort(impressions.time, kind="stable")
+        times, sizes = impressions.time[order], np.cumsum(np.diff(impressions.offsets)[order])
+        marks = np.arange(_CANDIDATES_PER_PASS, len(impressions.item), _CANDIDATES_PER_PASS)
+        cuts = np.unique(np.searchsorted(times, times[np.searchsorted(sizes, marks)]))
+        for part in np.split(order, cuts):
+            views = impressions[part].views()
+            self._add_views(views[~repeats.known_views(self.exposures, views.user + 1, views)])
+        actions, _ = impressions.actions()
+        known = repeats.known_actions(self.histories, actions.user + 1, actions)
+        self._add_actions(actions[~known])
+
+    def absorb_histories(self, impressions: Impressions, delay: int) -> None:
+        """Take in the histories that came with a log, and none of its events."""
+        having = np.flatnonzero((impressions.history_start >= 0) & (impressions.user >= 0))
+        if not len(having):
+            return
+        having = having[np.lexsort((impressions.time[having], impressions.user[having]))]
+        user, time = impressions.user[having], impressions.time[having]
+        start, stop = impressions.history_start[having], impressions.history_stop[having]
+        # A reader's next impression mostly has the same history, or a longer cut of it.
+        continues = np.append(False, (user[1:] == user[:-1]) & (start[1:] == start[:-1]))
+        start = np.where(continues, np.minimum(np.roll(stop, 1), stop), start)
+        positions, offsets = spans(start, stop)
+        entries, owner = impressions.supplied[positions], owners(offsets)
+        # An undated entry is known from the impression that supplied it, and no earlier.
+        known_from = np.maximum(time - delay - 1, NO_TIME)[owner]
+        entries["time"] = np.where(entries["dated"], entries["time"], known_from)
+        keys = user[owner] + 1
+        new = ~repeats.known_reads(self.histories, keys, entries)
+        self.histories.add(keys[new], entries[new])
+        first_read = self.first_read(int(entries["item"].max(initial=0)) + 1)
+        np.minimum.at(first_read, entries["item"], entries["time"])
+
+    def observe(self, events: Events) -> None:
+        """Take in live events. Those with no time happen now, and are never taken for repeats."""
+        untimed = events.time == NO_TIME
+        now = max(self.clock, int(events.time.max(initial=NO_TIME)))
+        events = replace(events, time=np.where(untimed, now, events.time))
+        certain = untimed | (events.user < 0)
+        # A click that names an impression was shown in it, whether or not a row says so.
+        implied = (events.action == CLICK) & (events.impression != 0)
+        shown = events.action == SHOWN
+        if shown.any() or implied.any():
+            order = np.concatenate([np.flatnonzero(implied), np.flatnonzero(shown)])
+            views = events[order]
+            instant = np.where(views.impression == 0, views.time, 0)
+            new = repeats.last_of_equals(views.user, views.item, views.impression, instant)
+            new &= ~repeats.known_views(self.exposures, views.user + 1, views)
+            self._add_views(views[new | (certain[order] & (views.impression == 0))])
+        if not shown.all():
+            actions = events[~shown]
+            new = repeats.last_of_equals(actions.user, actions.item, actions.action, actions.time)
+            new &= ~repeats.known_actions(self.histories, actions.user + 1, actions)
+            self._add_actions(actions[new | certain[~shown]])
+
+    def forget(self, user: int) -> None:
+        """Erase a reader. Their events stay in the articles' counts, which name nobody."""
+        self.histories.clear(user + 1)
+        self.exposures.clear(user + 1)
+
+    def compact(self, most: int | None = None) -> None:
+        """Drop exposures, and the detail of counts, older than two weeks or the newest `most`."""
+        before = self.clock - _DETAIL_KEPT
+        if most is not None:
+            times = self.site.timelines.flat()[1]["time"]
+            if len(times) > most:
+                before = max(before, int(np.partition(times, -most)[-most]))
+        if before > NO_TIME:
+            for counter in (self.views, self.clicks, self.site):
+                counter.thin(before)
+            self.exposures.keep(self.exposures.flat()[1]["time"] >= before)
+
+    def dump(self) -> dict[str, Any]:
+        lines = {name: timelines.dump() for name, timelines in self._timelines().items()}
+        return {**lines, "first_read": self._first_read, "clock": self.clock}
+
+    def restore(self, saved: dict[str, Any], items: int) -> None:
+        for name, timelines in self._timelines().items():
+            timelines.restore(saved[name])
+        for timelines in (self.histories, self.exposures):
+            if not ((timelines.entries["item"] >= 0) & (timelines.entries["item"] < items)).all():
+                raise ValueError("an event names an article outside the catalogue")
+        self._first_read, self.clock = saved["first_read"], saved["clock"]
+
+    def _timelines(self) -> dict[str, Timelines]:
+        counters = {name: getattr(self, name).timelines for name in ("views", "clicks", "site")}
+        return {"histories": self.histories, "exposures": self.exposures, **counters}
+
+    def _add_views(self, views: Events) -> None:
+        self.exposures.add(views.user + 1, _records(views, EXPOSURE))
+        self._count(self.views, VIEWS, views)
+
+    def _add_actions(self, actions: Events) -> None:
+        entries = _records(actions, ENTRY)
+        entries["sign"], entries["dated"] = actions.action, actions.time != NO_TIME
+        self.histories.add(actions.user + 1, entries)
+        self._count(self.views, VIEWS, actions[actions.action != CLICK])
+        self._count(self.clicks, CLICKS, actions[actions.action != DISLIKE])
+
+    def _count(self, counter: Counter, site_key: int, events: Events) -> None:
+        counter.add(events.item, events.time)
+        self.site.add(np.full(len(events), site_key, np.int32), events.time)
+        self.clock = max(self.clock, int(events.time.max(initial=NO_TIME)))
+
+
+def _records(events: Events, record: np.dtype[Any]) -> Array:
+    records = np.zeros(len(events), record)
+    for field in fields(events):
+        if field.name in (record.names or ()):
+            records[field.name] = getattr(events, field.name)
+    return records
