@@ -2,7 +2,7 @@
 
     python benchmarks/reading.py --impressions 200000
 
-The peer is the loop with which news libraries read MIND: split each line in Python, and look up
+The peer is a plain loop over MIND's files: it splits each line in Python, and looks up
 each id in a dict. It builds lists of row numbers, and skips the times and the entities.
 """
 

@@ -149,3 +149,9 @@ def test_the_last_row_of_an_item_wins(tables):
     log = tables("user,item\nu,a\n", ITEMS + "a,Corrected\n")
     assert [article.title for article in log.catalog.articles] == ["Corrected", "Second"]
     assert log.summary()["adjusted"] == {"repeated_items": 1}
+
+
+@pytest.mark.parametrize("columns", [{"item": "page", "event": "vote"}, {"event": ""}])
+def test_options_kept_from_another_export_do_not_hide_standard_columns(tables, spelt, columns):
+    log = tables("user,item,event,device\nu,a,dislike,phone\n", columns=columns)
+    assert spelt(log) == [(None, "u", None, "vote", "a-0")]

@@ -24,7 +24,8 @@ def with_fields(table: Table, kind: str, options: ReadOptions) -> Table:
     spare = set(unused(table, kind)) - set(map(column_key, options.columns.values()))
     for field in FIELDS[kind]:
         source = options.column(kind, field)
-        if source == "":
+        # A saved model passes its options on, and a later file may well have dislikes.
+        if source == "" and field != "event":
             columns.pop(field, None)
         elif source and column_key(source) in table:
             moved[field] = table.columns[column_key(source)]

@@ -23,18 +23,18 @@ class ListBatches:
 
     def __init__(self) -> None:
         self._ids = [pl.Series("id", [], pl.String)]
-        self._parts = {name: [np.zeros(0, dtype)] for name, dtype in _TYPES.items()}
+        # These grow in place, where joining a list of batches would need the room twice.
+        self._columns = {name: bytearray() for name in _TYPES}
 
     def add(self, ids: pl.Series, **columns: Array) -> None:
         # A slice of a line would keep the line's whole block alive.
         self._ids.append(pl.Series("id", ids.to_list(), pl.String))
         for name, column in columns.items():
-            self._parts[name].append(column)
+            self._columns[name] += np.asarray(column, _TYPES[name]).tobytes()
 
     def finish(self, supplied: Array) -> Impressions:
-        columns = {
-            name: np.concatenate(self._parts.pop(name), dtype=dtype)
-            for name, dtype in _TYPES.items()
+        columns: dict[str, Array] = {
+            name: np.frombuffer(self._columns[name], _TYPES[name]) for name in _TYPES
         }
         candidates = len(columns["item"])
         return Impressions(

@@ -56,7 +56,9 @@ def read_mind(folder: Folder, options: ReadOptions) -> Contents:
             item=item,
             label=label,
         )
-    impressions = batches.finish(clicked_entries(np.concatenate(histories.items)))
+    read = np.concatenate(histories.items)
+    del histories  # its hashes make room for the entries
+    impressions = batches.finish(clicked_entries(read))
     check_matches(catalog, impressions.item, behaviors.name if behaviors else "", news.name)
     return Contents(catalog, readers, impressions, options=options, report=report)
 
