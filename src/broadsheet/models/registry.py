@@ -16,6 +16,10 @@ DEFAULT = "caum"
 # Imported on demand, so that no model pays for another's libraries.
 MODELS = {
     "caum": "neural.caum:Caum",
+    "svd-lda": "factor.svd_lda:SvdLda",
+    "svd-artm": "factor.svd_lda:SvdArtm",
+    "svd": "factor.svd:Svd",
+    "svd++": "factor.svd:SvdPlusPlus",
     "random": "plain:Random",
     "popular": "plain:Popular",
     "recent": "plain:Recent",

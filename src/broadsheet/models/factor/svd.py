@@ -1,0 +1,167 @@
+"""SVD and SVD++, and all that the topic models share with them."""
+
+from dataclasses import asdict, fields
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+import polars as pl
+
+from broadsheet.arrays import Array, grown
+from broadsheet.models.base import BROAD_APPEAL, Context, Contribution, Model
+from broadsheet.models.batch import Batch
+from broadsheet.models.factor.config import SvdConfig, SvdPlusPlusConfig
+from broadsheet.models.factor.descent import pair_scores
+from broadsheet.models.factor.groups import Groups
+from broadsheet.models.factor.learner import FACTORS, ITEM_BIAS, READER_BIAS, Content, Learner
+from broadsheet.models.factor.tastes import Scale, Tastes
+from broadsheet.models.factor.votes import Votes
+from broadsheet.models.training_data import TrainingData
+
+_QUERIES_AT_ONCE = 1024
+LIKED_BY_SIMILAR_READERS = "liked by readers like you"
+
+Settings = TypeVar("Settings", bound=SvdConfig)
+
+
+class FactorModel(Model[Settings]):
+    new_items = "scored as an average item until they have votes in training"
+    new_readers = "scored from their votes and clicks, with no retraining"
+    exhaustive = True
+
+    tastes: Tastes
+    ratings: Scale
+    explicit: bool
+    curve: list[dict[str, float]]
+    """For each iteration of training: `rmse`, and for topics their `log_likelihood`."""
+
+    def __init__(self, config: Settings, context: Context) -> None:
+        super().__init__(config, context)
+        self.groups, self._sampled = Groups(), False
+        self._items, self._known = np.zeros((0, 0), np.float32), 0
+        self._grouped: tuple[pl.DataFrame | None, dict[str, int]] = None, {}
+
+    @property
+    def scale(self) -> Literal["rank", "logit", "rating"]:
+        return "rank" if not self.explicit else "rating" if self.ratings.spread else "logit"
+
+    @property
+    def notes(self) -> list[str]:
+        return [
+            "The log is large, so a random sample of its readers was learned from."
+        ] * self._sampled
+
+    def fit(self, data: TrainingData) -> None:
+        votes = self._votes(data)
+        learner = self._learner(votes, Content.none(votes.items))
+        self.curve = [{"rmse": self._rmse(rmse)} for rmse in learner.train(self.config.epochs)]
+        self._keep(learner)
+
+    def refit(self, data: TrainingData) -> None:
+        self.fit(data)
+
+    def score(self, batch: Batch) -> Array:
+        scores = np.empty(len(batch.items), np.float32)
+        for start in range(0, len(batch), _QUERIES_AT_ONCE):
+            queries = slice(start, start + _QUERIES_AT_ONCE)
+            pairs = slice(batch.offsets[start], batch.offsets[min(queries.stop, len(batch))])
+            readers, items = self.readers(batch, queries), np.array(batch.items[pairs], np.int32)
+            pair_scores(readers, self.items, batch.owner[pairs] - start, items, scores[pairs])
+        return scores * np.float32(self.ratings.spread or 1) + np.float32(self.ratings.mean)
+
+    def explain(self, query: Batch) -> list[list[Contribution]]:
+        reader, unit = self.readers(query, slice(1))[0].astype(np.float64), self.ratings.spread or 1
+        level = Contribution(
+            "your usual level", reader[READER_BIAS] * unit + self.ratings.mean, baseline=True
+        )
+        return [[*self._reasons(reader * unit, item), level] for item in query.items.tolist()]
+
+    def readers(self, batch: Batch, queries: slice) -> Array:
+        entries, offsets = batch.history[queries].latest(self.config.history)
+        group = self._groups_of(batch.user[queries])
+        return self.tastes.readers(entries, offsets, group, self.items, self.ratings)
+
+    @property
+    def items(self) -> Array:
+        """A vector for every row of the catalogue."""
+        if self._known < (rows := len(self.context.catalog)):
+            self._items = grown(self._items, rows)
+            self._items[self._known : rows] = self._new_items(np.arange(self._known, rows))
+            self._known = rows
+        return self._items[: self._known]
+
+    def dump(self) -> dict[str, Any]:
+        return {
+            "items": self._items[: self._known],
+            "tastes": {field.name: getattr(self.tastes, field.name) for field in fields(Tastes)},
+            "ratings": asdict(self.ratings),
+            "explicit": self.explicit,
+            "sampled": self._sampled,
+            "groups": self.groups.dump(),
+            "curve": self.curve,
+        }
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        self._items, self._known = np.array(saved["items"], np.float32), len(saved["items"])
+        self.tastes, self.ratings = Tastes(**saved["tastes"]), Scale(**saved["ratings"])
+        self.explicit, self._sampled = saved["explicit"], saved["sampled"]
+        self.groups, self.curve = Groups.restore(saved["groups"]), saved["curve"]
+
+    def _votes(self, data: TrainingData) -> Votes:
+        votes, loss = Votes.of(data, self.config.seed), self.config.loss
+        squared = loss == "squared" or (loss == "auto" and np.isfinite(votes.rating).all())
+        self.ratings = Scale.of_ratings(votes.rating, votes.liked) if squared else Scale()
+        self.explicit, self._sampled = votes.explicit, votes.sampled
+        return votes
+
+    def _learner(self, votes: Votes, content: Content) -> Learner:
+        self._grouped = None, {}
+        targets, group = (
+            self.ratings.targets(votes.rating, votes.liked),
+            self._groups_of(votes.users),
+        )
+        return Learner(votes, targets, bool(self.ratings.spread), content, group, self.config)
+
+    def _keep(self, learner: Learner) -> None:
+        self.tastes, self._items, self._known = (
+            Tastes.of(learner),
+            learner.items,
+            len(learner.items),
+        )
+
+    def _rmse(self, standardised: float) -> float:
+        return standardised * (self.ratings.spread or 1)
+
+    def _new_items(self, rows: Array) -> Array:
+        vectors = np.zeros((len(rows), self._items.shape[1]), np.float32)
+        vectors[:, READER_BIAS] = 1
+        return vectors
+
+    def _reasons(self, reader: Array, item: int) -> list[Contribution]:
+        """Every part of a score but the reader's bias."""
+        terms = reader * self.items[item]
+        return [
+            Contribution(BROAD_APPEAL, terms[ITEM_BIAS]),
+            Contribution(LIKED_BY_SIMILAR_READERS, terms[FACTORS:].sum()),
+        ]
+
+    def _groups_of(self, users: Array) -> Array:
+        if not self.groups.cuts:
+            return np.zeros(len(users), np.int64)
+        table, names = self.context.readers.table, self.context.readers.ids.names
+        if self._grouped[0] is not table:
+            found = self.groups.of(table.drop("user"), len(table)).tolist()
+            self._grouped = table, dict(zip(table["user"], found, strict=True))
+        group = self._grouped[1]
+        return np.array([group.get(names[u], 0) if u >= 0 else 0 for u in users.tolist()], np.int64)
+
+
+class Svd(FactorModel[SvdConfig]):
+    name = "svd"
+    summary = "Biases and factors: logistic for likes, squared error for ratings"
+    config_type = SvdConfig
+
+
+class SvdPlusPlus(FactorModel[SvdPlusPlusConfig]):
+    name = "svd++"
+    summary = "SVD in which a reader's vector also follows from which items they touched"
+    config_type = SvdPlusPlusConfig

@@ -1,0 +1,121 @@
+"""A fitted factor model, which works out each reader's vector from their history."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from broadsheet.arrays import Array, offsets_of, owners, segment_sums
+from broadsheet.data.impressions import CLICK, DISLIKE
+from broadsheet.models.factor.descent import descend
+from broadsheet.models.factor.learner import Learner, touched_features
+from broadsheet.topics.lanes import aligned
+
+_RATES = np.array([1, 0.8, 0.6, 0.5, 0.35, 0.25], np.float32)
+_NO_STEPS = np.zeros((0, 3, 0), np.float32)
+_MOST_BACKGROUND_ITEMS = 20_000
+
+
+@dataclass(frozen=True)
+class Scale:
+    """How votes become targets. `spread` is 0 for likes, whose targets are 0 and 1."""
+
+    mean: float = 0.0
+    spread: float = 0.0
+    # What stands in for the rating of a vote that has none.
+    like: float = 1.0
+    dislike: float = 0.0
+
+    @classmethod
+    def of_ratings(cls, ratings: Array, liked: Array) -> "Scale":
+        """A vote with no rating counts as 1 or 0, if no vote has one."""
+        known = np.isfinite(ratings)
+        ratings, liked = (ratings[known], liked[known]) if known.any() else (liked * 1.0, liked)
+        mean, spread = float(ratings.mean()), float(ratings.std()) or 1.0
+        like = float(ratings[liked].mean()) if liked.any() else mean + spread
+        dislike = mean - spread if liked.all() else float(ratings[~liked].mean())
+        return cls(mean, spread, like, dislike)
+
+    def targets(self, ratings: Array, liked: Array) -> Array:
+        if not self.spread:
+            return liked.astype(np.float32)
+        ratings = np.where(np.isnan(ratings), np.where(liked, self.like, self.dislike), ratings)
+        return np.asarray(np.clip((ratings - self.mean) / self.spread, -20, 20), np.float32)
+
+
+@dataclass(frozen=True)
+class Tastes:
+    """It holds nothing about any one reader, so a new vote counts at once and none need erasing."""
+
+    group_means: Array
+    prior: Array
+    noise: float
+    touched: float
+    touched_weights: Array
+    # The mean and covariance of the items on offer, against which a click is a choice.
+    typical: Array
+    covariance: Array
+
+    @classmethod
+    def of(cls, learner: Learner) -> "Tastes":
+        offered = learner.votes.item[:: len(learner.votes.item) // _MOST_BACKGROUND_ITEMS + 1]
+        vectors = learner.items[offered]
+        typical = vectors.mean(axis=0, dtype=np.float64).astype(np.float32)
+        vectors -= typical
+        return cls(
+            learner.shared + learner.groups,
+            learner.reader_prior(),
+            learner.noise,
+            learner.config.touched,
+            learner.reader_ridge.weights
+            if learner.config.touched
+            else learner.reader_ridge.weights[:0],
+            typical,
+            vectors.T @ vectors / np.float32(len(vectors)),
+        )
+
+    def readers(
+        self, entries: Array, offsets: Array, group: Array, items: Array, scale: Scale
+    ) -> Array:
+        """One vector for each history, which is resolved as by `History.latest`."""
+        means, clicked = self.group_means[group], entries["sign"] == CLICK
+        if self.touched:
+            known = entries["item"] < len(self.touched_weights)
+            rows = _rows(entries, offsets, known, len(self.touched_weights))
+            means[:, : self.touched_weights.shape[1]] += (
+                touched_features(rows, self.touched) @ self.touched_weights
+            )
+        if clicked.any():
+            means += self._from_clicks(_rows(entries, offsets, clicked, len(items)), items)
+        if clicked.all():
+            return means
+        voted, own = entries[~clicked], np.zeros_like(means)
+        # A fixed, scrambled order, so that the newest votes do not weigh most by accident.
+        scrambled = voted["item"].astype(np.uint32) * np.uint32(2654435761)
+        voted = voted[np.argsort(owners(offsets)[~clicked].astype(np.int64) << 32 | scrambled)]
+        targets = scale.targets(voted["rating"], voted["sign"] != DISLIKE)
+        votes = offsets_of(segment_sums(~clicked, offsets)), voted["item"].copy(), targets
+        scratch, order = aligned(3, items.shape[1]), np.arange(len(means))
+        descend(
+            votes, order, _RATES, self.noise, (means, own, self.prior), items, _NO_STEPS, scratch
+        )
+        return np.asarray(means + own)
+
+    def _from_clicks(self, clicks: sparse.csr_array, items: Array) -> Array:
+        """The likeliest reader, if each click is a softmax choice among Gaussian items."""
+        counts = np.diff(clicks.indptr).astype(np.float32)[:, None]
+        axes, spreads = self._axes
+        pull = (clicks @ items - counts * self.typical) @ axes
+        return np.asarray(pull / (1 + counts * spreads) @ axes.T)
+
+    @cached_property
+    def _axes(self) -> tuple[Array, Array]:
+        deviation = self.prior[0].astype(np.float64)[:, None] ** -0.5
+        spreads, axes = np.linalg.eigh(deviation * self.covariance * deviation.T)
+        return (deviation * axes).astype(np.float32), spreads.clip(0).astype(np.float32)
+
+
+def _rows(entries: Array, offsets: Array, wanted: Array, items: int) -> sparse.csr_array:
+    ones, ends = np.ones(wanted.sum(), np.float32), offsets_of(segment_sums(wanted, offsets))
+    return sparse.csr_array((ones, entries["item"][wanted], ends), (len(offsets) - 1, items))
