@@ -22,3 +22,27 @@ EVENT_IDS_REMEMBERED = 200_000
 
 # A worksheet is loaded as one block, from A1 to its furthest cell.
 SHEET_CELLS = 50_000_000
+
+# Comparisons and searches.
+COMPARED_SEEDS = 1_000
+TIMED_CANDIDATES = 100_000
+TUNING_TRIALS = 10_000
+
+# The server's requests.
+REQUEST_BYTES = 16 * 2**20
+PUBLIC_REQUEST_BYTES = 64 * 2**10
+EVENTS_PER_REQUEST = 10_000
+ARTICLES_PER_REQUEST = 1_000
+FIELDS_PER_REQUEST = 100  # different field names among the rows
+IDS_PER_LIST = 5_000  # candidates, a history, or articles to leave out
+FEED_LENGTH = 1_000  # k
+FEED_DEPTH = 10_000  # k times the page
+PUBLIC_FEED_LENGTH = 20
+PUBLIC_HISTORY = 50
+SECONDS_AHEAD = 300  # how far an event's time may lie in the future
+OPEN_REQUESTS = 1_024  # per worker
+RSS_BYTES = 16 * 2**20
+
+# What a server loads from before its window of events.
+CLICKS_RECALLED = 200  # per reader
+ARTICLES_RECALLED = 20_000  # besides all that are young enough to serve
