@@ -8,8 +8,10 @@ if TYPE_CHECKING:
     from broadsheet.data.reading import read as read
     from broadsheet.data.simulate import simulate as simulate
     from broadsheet.errors import BroadsheetError as BroadsheetError
+    from broadsheet.evaluation.comparison.compare import compare as compare
     from broadsheet.evaluation.evaluate import evaluate as evaluate
     from broadsheet.evaluation.predict import predict as predict
+    from broadsheet.evaluation.tuning import tune as tune
     from broadsheet.recommender.recommender import Recommender as Recommender
     from broadsheet.recommender.storage import load as load
     from broadsheet.recommender.training import train as train
@@ -19,12 +21,14 @@ _HOMES = {
     "BroadsheetError": "errors",
     "Log": "data.log",
     "Recommender": "recommender.recommender",
+    "compare": "evaluation.comparison.compare",
     "evaluate": "evaluation.evaluate",
     "load": "recommender.storage",
     "predict": "evaluation.predict",
     "read": "data.reading",
     "simulate": "data.simulate",
     "train": "recommender.training",
+    "tune": "evaluation.tuning",
 }
 __all__ = list(_HOMES)
 

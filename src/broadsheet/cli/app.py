@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from broadsheet.cli import data, demo, feeds, scoring, training
+from broadsheet.cli import comparing, data, demo, download, feeds, scoring, training, tuning
 from broadsheet.cli.output import printable
 from broadsheet.errors import BroadsheetError
 
@@ -26,6 +26,10 @@ for command in (
     training.update,
     scoring.evaluate,
     scoring.predict,
+    comparing.compare,
+    comparing.experiment,
+    tuning.tune,
+    download.download,
     feeds.recommend,
     feeds.similar,
     feeds.explain,

@@ -28,6 +28,11 @@ MODELS = {
 
 
 def model_type(name: str) -> "type[Model[Any]]":
+    """A built-in model, or `FILE.py:CLASS`. That runs the file, so the name must be the user's."""
+    if name.endswith(".py") or ".py:" in name:
+        from broadsheet.models.own import load_class
+
+        return load_class(name, MODELS)
     if name not in MODELS:
         raise BroadsheetError(f"There is no model {name!r}. {choices(name, MODELS)}")
     module, _, attribute = MODELS[name].partition(":")
@@ -41,8 +46,12 @@ def owner_of(config: "Config") -> "type[Model[Any]]":
     for name, place in MODELS.items():
         if place.startswith(home) and model_type(name).config_type is type(config):
             return model_type(name)
+    from broadsheet.models.own import owners
+
+    if len(found := owners(config)) == 1:
+        return found[0]
     raise BroadsheetError(
-        f"No built-in model takes {type(config).__name__}. Pass the model's class."
+        f"{len(found) or 'No'} models take {type(config).__name__}. Pass the model's class."
     )
 
 

@@ -1,0 +1,1 @@
+"""Several models and seeds on one split: runs, significance, tables and reports."""

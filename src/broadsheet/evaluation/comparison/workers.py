@@ -1,0 +1,77 @@
+"""Calling a function so that its failure, even a crash, is only reported."""
+
+import logging
+import multiprocessing
+import signal
+import sys
+import traceback
+from collections.abc import Callable, Iterable
+from multiprocessing.connection import Connection
+from typing import Any
+
+from broadsheet.errors import BroadsheetError
+from broadsheet.progress import logger, note
+
+
+def attempt(call: Callable[..., object], *arguments: Any) -> str | None:
+    """Call it here, and return what went wrong, if anything did."""
+    try:
+        call(*arguments)
+    except BroadsheetError as error:
+        return str(error)
+    except Exception as error:
+        where = traceback.extract_tb(error.__traceback__)[-1]
+        return f"{type(error).__name__}: {error} ({where.filename}, line {where.lineno})"
+    return None
+
+
+class Workers:
+    """A fresh process for each call, forked from a server that has imported the libraries once."""
+
+    def __init__(self, modules: Iterable[str]) -> None:
+        forks = "forkserver" in multiprocessing.get_all_start_methods()
+        self._context: Any = multiprocessing.get_context("forkserver" if forks else "spawn")
+        if forks:
+            self._context.set_forkserver_preload([*modules, f"{__package__}.preload"])
+        self._said: set[str] = set()
+
+    def attempt(self, call: Callable[..., object], *arguments: Any) -> str | None:
+        ours, theirs = self._context.Pipe(duplex=False)
+        process = self._context.Process(target=_work, args=(theirs, call, arguments))
+        process.start()
+        theirs.close()
+        try:
+            while True:
+                finished, message = ours.recv()
+                if finished:
+                    process.join(5)
+                    return None if message is None else str(message)
+                if message not in self._said:
+                    self._said.add(message)
+                    note(message)
+        except EOFError:
+            process.join()
+            hint = ", as when memory runs out" if process.exitcode == -9 else ""
+            return f"Its process ended with code {process.exitcode}{hint}."
+        finally:
+            process.terminate()
+            process.join(5)
+            process.kill()
+            ours.close()
+
+
+class _Forward(logging.Handler):
+    def __init__(self, parent: Connection) -> None:
+        super().__init__()
+        self._parent = parent
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._parent.send((False, record.getMessage()))
+
+
+def _work(parent: Connection, call: Callable[..., object], arguments: tuple[Any, ...]) -> None:
+    # Ctrl-C is the parent's to handle. Unwinding on its signal removes half-written files.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    logger.handlers, logger.propagate = [_Forward(parent)], False
+    parent.send((True, attempt(call, *arguments)))
