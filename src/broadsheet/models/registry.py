@@ -16,6 +16,16 @@ DEFAULT = "caum"
 # Imported on demand, so that no model pays for another's libraries.
 MODELS = {
     "caum": "neural.caum:Caum",
+    "gru": "neural.gru:Gru",
+    "naml": "neural.naml:Naml",
+    "npa": "neural.npa:Npa",
+    "nrms": "neural.nrms:Nrms",
+    "lstur": "neural.lstur:Lstur",
+    "kred": "neural.kred:Kred",
+    "dkn": "neural.dkn:Dkn",
+    "hifi-ark": "neural.hifi_ark:HifiArk",
+    "fim": "neural.fim:Fim",
+    "gnewsrec": "neural.gnewsrec:Gnewsrec",
     "svd-lda": "factor.svd_lda:SvdLda",
     "svd-artm": "factor.svd_lda:SvdArtm",
     "svd": "factor.svd:Svd",
