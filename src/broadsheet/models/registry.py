@@ -30,6 +30,8 @@ MODELS = {
     "svd-artm": "factor.svd_lda:SvdArtm",
     "svd": "factor.svd:Svd",
     "svd++": "factor.svd:SvdPlusPlus",
+    "user-knn": "factor.neighbours:UserKnn",
+    "item-knn": "factor.neighbours:ItemKnn",
     "random": "plain:Random",
     "popular": "plain:Popular",
     "recent": "plain:Recent",

@@ -20,3 +20,11 @@ class TestSvd(Conformance):
 
 class TestSvdPlusPlus(TestSvd):
     model = "svd++"
+
+
+class TestUserKnn(TestSvd):
+    model = "user-knn"
+
+
+class TestItemKnn(TestSvd):
+    model = "item-knn"

@@ -11,13 +11,13 @@ from broadsheet.models.base import Config
 class SvdConfig(Config):
     refit: bool = True
     factors: int = Field(22, ge=0, le=1000)
-    """The length of a reader's and an item's free vector. Those not needed shrink away."""
+    """The length of a reader's and an item's free vector."""
     epochs: int = Field(30, ge=1, le=10_000)
     """Passes of SGD over the votes. With topics, those that follow the last sweep."""
     learning_rate: float = Field(1.0, gt=0)
     """The first epoch's step, as a share of a Newton step. It falls to a fifth."""
     shrinkage: float = Field(1.0, ge=0.01, le=100)
-    """How hard the items' factors are shrunk, relative to what the votes suggest."""
+    """How hard the factors are shrunk: their prior variance is divided by this."""
     loss: Literal["auto", "logistic", "squared"] = "auto"
     """By default squared error if every vote has a rating, and else logistic."""
     touched: float = Field(0.0, ge=0, le=100)
@@ -27,10 +27,11 @@ class SvdConfig(Config):
 
 
 class SvdPlusPlusConfig(SvdConfig):
-    touched: float = Field(1.0, ge=0, le=100)
+    touched: float = Field(0.3, ge=0, le=100)
 
 
 class TopicalConfig(SvdPlusPlusConfig):
+    encoder: Literal["pretrained", "words"] = "pretrained"
     topics: int = Field(50, ge=1, le=limits.MAX_TOPICS)
     """How many topics to find."""
     weights: Literal["shared", "cluster", "hierarchical"] = "hierarchical"

@@ -27,6 +27,9 @@ class Ridge:
         index = features.indptr.astype(np.int64), features.indices.astype(np.int32)
         self._parts = *index, features.data.astype(np.float32)
 
+    def predict(self, dense: Array) -> Array:
+        return predict(self.weights, dense, self.features)
+
     def update(self, dense: Array, means: Array, own: Array, trust: Array, order: Array) -> Array:
         """New prior means. `trust` is the share of each deviation's precision due to its votes."""
         # What the votes alone say, before the prior pulled it in.
@@ -34,4 +37,4 @@ class Ridge:
         self.weights[: dense.shape[1]] = dense.T @ self._duals
         trust = np.ascontiguousarray(trust, np.float32)
         ridge_pass(self._parts, dense, order, targets, trust, self._duals, self.weights)
-        return predict(self.weights, dense, self.features)
+        return self.predict(dense)

@@ -12,9 +12,10 @@ from broadsheet.models.batch import Batch
 from broadsheet.models.factor.config import SvdConfig, SvdPlusPlusConfig
 from broadsheet.models.factor.descent import pair_scores
 from broadsheet.models.factor.groups import Groups
-from broadsheet.models.factor.learner import FACTORS, ITEM_BIAS, READER_BIAS, Content, Learner
-from broadsheet.models.factor.tastes import Scale, Tastes
-from broadsheet.models.factor.votes import Votes
+from broadsheet.models.factor.layout import FACTORS, ITEM_BIAS, READER_BIAS, Content, lanes_for
+from broadsheet.models.factor.learner import Learner
+from broadsheet.models.factor.tastes import Tastes
+from broadsheet.models.factor.votes import Scale, Votes
 from broadsheet.models.training_data import TrainingData
 
 _QUERIES_AT_ONCE = 1024
@@ -53,7 +54,7 @@ class FactorModel(Model[Settings]):
     def fit(self, data: TrainingData) -> None:
         votes = self._votes(data)
         learner = self._learner(votes, Content.none(votes.items))
-        self.curve = [{"rmse": self._rmse(rmse)} for rmse in learner.train(self.config.epochs)]
+        self.curve = [{"rmse": rmse} for rmse in learner.train(self.config.epochs)]
         self._keep(learner)
 
     def refit(self, data: TrainingData) -> None:
@@ -103,6 +104,11 @@ class FactorModel(Model[Settings]):
     def restore(self, saved: dict[str, Any]) -> None:
         self._items, self._known = np.array(saved["items"], np.float32), len(saved["items"])
         self.tastes, self.ratings = Tastes(**saved["tastes"]), Scale(**saved["ratings"])
+        # Compiled code checks no bounds.
+        width = lanes_for(self._items.shape[1])
+        shapes = self._items.shape[1:], self.tastes.group_means.shape[1:], self.tastes.prior.shape
+        if shapes != ((width,), (width,), (3, width)) or self.tastes.group_means.dtype != "f4":
+            raise ValueError("the readers' and the items' vectors do not match")
         self.explicit, self._sampled = saved["explicit"], saved["sampled"]
         self.groups, self.curve = Groups.restore(saved["groups"]), saved["curve"]
 
@@ -115,21 +121,11 @@ class FactorModel(Model[Settings]):
 
     def _learner(self, votes: Votes, content: Content) -> Learner:
         self._grouped = None, {}
-        targets, group = (
-            self.ratings.targets(votes.rating, votes.liked),
-            self._groups_of(votes.users),
-        )
-        return Learner(votes, targets, bool(self.ratings.spread), content, group, self.config)
+        return Learner(votes, self.ratings, content, self._groups_of(votes.users), self.config)
 
     def _keep(self, learner: Learner) -> None:
-        self.tastes, self._items, self._known = (
-            Tastes.of(learner),
-            learner.items,
-            len(learner.items),
-        )
-
-    def _rmse(self, standardised: float) -> float:
-        return standardised * (self.ratings.spread or 1)
+        self.tastes, self._items = Tastes.of(learner), learner.items.vectors
+        self._known = len(self._items)
 
     def _new_items(self, rows: Array) -> Array:
         vectors = np.zeros((len(rows), self._items.shape[1]), np.float32)

@@ -5,7 +5,8 @@ from scipy import sparse
 
 from broadsheet.arrays import Array
 from broadsheet.models.factor.config import SvdArtmConfig, SvdLdaConfig
-from broadsheet.models.factor.topical import Pull, TopicalModel
+from broadsheet.models.factor.learner import Pull
+from broadsheet.models.factor.topical import TopicalModel
 from broadsheet.topics.chain import Chain
 from broadsheet.topics.em import Factorisation, fold_in
 from broadsheet.topics.inference import expected_counts
@@ -17,9 +18,7 @@ _TOLERANCES = {"auto": TOLERANCE, "first-order": np.inf, "second-order": 0.0}
 
 class SvdLda(TopicalModel[SvdLdaConfig]):
     name = "svd-lda"
-    summary = (
-        "Topics and tastes learned together, so that an item with no votes is scored by its text"
-    )
+    summary = "Topics and tastes learned together, so that a new text is scored from its words"
     config_type = SvdLdaConfig
 
     def _start(self, counts: sparse.csr_array) -> Chain:

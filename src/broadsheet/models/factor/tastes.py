@@ -9,39 +9,14 @@ from scipy import sparse
 from broadsheet.arrays import Array, offsets_of, owners, segment_sums
 from broadsheet.data.impressions import CLICK, DISLIKE
 from broadsheet.models.factor.descent import descend
-from broadsheet.models.factor.learner import Learner, touched_features
+from broadsheet.models.factor.learner import Learner
+from broadsheet.models.factor.sides import touched_features
+from broadsheet.models.factor.votes import Scale
 from broadsheet.topics.lanes import aligned
 
 _RATES = np.array([1, 0.8, 0.6, 0.5, 0.35, 0.25], np.float32)
 _NO_STEPS = np.zeros((0, 3, 0), np.float32)
 _MOST_BACKGROUND_ITEMS = 20_000
-
-
-@dataclass(frozen=True)
-class Scale:
-    """How votes become targets. `spread` is 0 for likes, whose targets are 0 and 1."""
-
-    mean: float = 0.0
-    spread: float = 0.0
-    # What stands in for the rating of a vote that has none.
-    like: float = 1.0
-    dislike: float = 0.0
-
-    @classmethod
-    def of_ratings(cls, ratings: Array, liked: Array) -> "Scale":
-        """A vote with no rating counts as 1 or 0, if no vote has one."""
-        known = np.isfinite(ratings)
-        ratings, liked = (ratings[known], liked[known]) if known.any() else (liked * 1.0, liked)
-        mean, spread = float(ratings.mean()), float(ratings.std()) or 1.0
-        like = float(ratings[liked].mean()) if liked.any() else mean + spread
-        dislike = mean - spread if liked.all() else float(ratings[~liked].mean())
-        return cls(mean, spread, like, dislike)
-
-    def targets(self, ratings: Array, liked: Array) -> Array:
-        if not self.spread:
-            return liked.astype(np.float32)
-        ratings = np.where(np.isnan(ratings), np.where(liked, self.like, self.dislike), ratings)
-        return np.asarray(np.clip((ratings - self.mean) / self.spread, -20, 20), np.float32)
 
 
 @dataclass(frozen=True)
@@ -60,17 +35,16 @@ class Tastes:
     @classmethod
     def of(cls, learner: Learner) -> "Tastes":
         offered = learner.votes.item[:: len(learner.votes.item) // _MOST_BACKGROUND_ITEMS + 1]
-        vectors = learner.items[offered]
+        vectors = learner.items.vectors[offered]
         typical = vectors.mean(axis=0, dtype=np.float64).astype(np.float32)
         vectors -= typical
+        readers, touched = learner.readers, learner.config.touched
         return cls(
-            learner.shared + learner.groups,
+            readers.shared + readers.groups,
             learner.reader_prior(),
             learner.noise,
-            learner.config.touched,
-            learner.reader_ridge.weights
-            if learner.config.touched
-            else learner.reader_ridge.weights[:0],
+            touched,
+            readers.ridge.weights if touched else readers.ridge.weights[:0],
             typical,
             vectors.T @ vectors / np.float32(len(vectors)),
         )

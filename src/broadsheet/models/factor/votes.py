@@ -14,7 +14,34 @@ from broadsheet.models.training_data import TrainingData
 _NEGATIVES_PER_CLICK = 4
 _SUPPLIED_CLICKS = 30
 # Past either, a random sample of whole readers is learned from.
-MOST_VOTES, MOST_READERS = 5_000_000, 100_000
+MOST_VOTES, MOST_READERS = 3_000_000, 50_000
+
+
+@dataclass(frozen=True)
+class Scale:
+    """How votes become targets. `spread` is 0 for likes, whose targets are 0 and 1."""
+
+    mean: float = 0.0
+    spread: float = 0.0
+    # What stands in for the rating of a vote that has none.
+    like: float = 1.0
+    dislike: float = 0.0
+
+    @classmethod
+    def of_ratings(cls, ratings: Array, liked: Array) -> "Scale":
+        """A vote with no rating counts as 1 or 0, if no vote has one."""
+        known = np.isfinite(ratings)
+        ratings, liked = (ratings[known], liked[known]) if known.any() else (liked * 1.0, liked)
+        mean, spread = float(ratings.mean()), float(ratings.std()) or 1.0
+        like = float(ratings[liked].mean()) if liked.any() else mean + spread
+        dislike = mean - spread if liked.all() else float(ratings[~liked].mean())
+        return cls(mean, spread, like, dislike)
+
+    def targets(self, ratings: Array, liked: Array) -> Array:
+        if not self.spread:
+            return liked.astype(np.float32)
+        ratings = np.where(np.isnan(ratings), np.where(liked, self.like, self.dislike), ratings)
+        return np.asarray(np.clip((ratings - self.mean) / self.spread, -20, 20), np.float32)
 
 
 @dataclass(frozen=True)
@@ -54,6 +81,11 @@ class Votes:
     @cached_property
     def reader(self) -> Array:
         return owners(self.offsets)
+
+    @cached_property
+    def by_item(self) -> sparse.csr_array:
+        """Items by readers, holding each vote's place."""
+        return self.matrix(np.arange(len(self.item))).T.tocsr()
 
     @property
     def explicit(self) -> bool:

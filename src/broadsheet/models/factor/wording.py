@@ -14,7 +14,7 @@ from broadsheet.text.words import split_words
 
 _BUCKETS = 2**15
 # The length of each part of a row, and so the size of its weights' prior.
-W = dict(words=0.45, spelling=0.3, length=0.1)
+_WORDS, _SPELLING, _LENGTH = 0.4, 0.3, 0.1
 
 
 @dataclass(frozen=True)
@@ -41,11 +41,9 @@ class Wording:
     def features(self, articles: Sequence[Article], counts: sparse.csr_array) -> sparse.csr_array:
         words, lengths = counts.shape[1], np.log1p(counts.sum(axis=1))
         parts = [
-            W["words"] * _tf_idf(counts, self.rarity[:words]),
-            W["spelling"] * _tf_idf(_spellings(articles), self.rarity[words:]),
-            sparse.csr_array(
-                W["length"] * np.where(lengths, lengths - self.mean_length, 0)[:, None]
-            ),
+            _WORDS * _tf_idf(counts, self.rarity[:words]),
+            _SPELLING * _tf_idf(_spellings(articles), self.rarity[words:]),
+            sparse.csr_array(_LENGTH * np.where(lengths, lengths - self.mean_length, 0)[:, None]),
         ]
         return sparse.hstack(parts, format="csr", dtype=np.float32)
 
