@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from broadsheet.cli import comparing, data, demo, download, feeds, scoring, training, tuning
+from broadsheet.cli import comparing, data, demo, download, feeds, scoring, serve, training, tuning
 from broadsheet.cli.output import printable
 from broadsheet.errors import BroadsheetError
 
@@ -33,6 +33,9 @@ for command in (
     feeds.recommend,
     feeds.similar,
     feeds.explain,
+    serve.serve,
+    serve.swap,
+    serve.backup,
 ):
     app.command()(command)
 

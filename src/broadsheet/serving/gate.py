@@ -1,0 +1,122 @@
+"""What every request passes through: access, limits, headers and measurement."""
+
+import asyncio
+import time
+from functools import lru_cache
+from typing import Any
+
+from starlette.responses import Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from broadsheet import limits
+from broadsheet.data.store.database import StoreUnavailable
+from broadsheet.errors import BroadsheetError
+from broadsheet.serving.access import PUBLIC, Access, Headers
+from broadsheet.serving.problems import Refused, overloaded, problem
+from broadsheet.serving.service import Service
+from broadsheet.serving.telemetry import REQUESTS, log, logger
+
+_BODY_SECONDS = 30
+_BYTES_HELD = 16 * limits.REQUEST_BYTES  # by all open requests together
+_METHODS = {"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"}
+_SCORING = {"/v1/rank", "/v1/recommend", "/v1/similar", "/v1/public/recommend"}
+_ALWAYS = [(b"x-content-type-options", b"nosniff")]
+_PRIVATE = [*_ALWAYS, (b"cache-control", b"no-store")]
+_PREFLIGHT = {
+    "access-control-allow-methods": "POST",
+    "access-control-allow-headers": "content-type",
+    "access-control-max-age": "7200",
+}
+
+
+class Gate:
+    def __init__(self, app: ASGIApp, service: Service) -> None:
+        self._app, self._service, self._access = app, service, Access(service.settings)
+        self._open = self._bytes = 0
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        started, path, headers = time.perf_counter(), scope["path"], dict(scope["headers"])
+        extra, status, body = _PRIVATE if path.startswith("/v1/") else _ALWAYS, 0, bytearray()
+        if origin := self._access.allowed_origin(path, headers):
+            extra = [*extra, (b"access-control-allow-origin", origin), (b"vary", b"origin")]
+
+        async def answer(message: Message) -> None:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status, message["headers"] = message["status"], [*message["headers"], *extra]
+            await send(message)
+
+        async def read_body() -> Message:
+            return {"type": "http.request", "body": bytes(body)}
+
+        self._open += 1
+        try:
+            self._access.check(scope["method"], path, headers, (scope.get("client") or [""])[0])
+            if self._open > limits.OPEN_REQUESTS:
+                raise overloaded()
+            if origin and scope["method"] == "OPTIONS":
+                await Response(None, 204, _PREFLIGHT)(scope, receive, answer)
+            elif b"content-length" in headers or b"transfer-encoding" in headers:
+                await self._receive(body, path, headers, receive)
+                await self._app(scope, read_body, answer)
+            else:
+                await self._app(scope, receive, answer)
+        except Exception as error:
+            response = _response_to(error, path)
+            if not status:
+                await response(scope, receive, answer)
+        finally:
+            self._open -= 1
+            self._bytes -= len(body)
+            self._measure(scope, status, time.perf_counter() - started)
+
+    async def _receive(
+        self, body: bytearray, path: str, headers: Headers, receive: Receive
+    ) -> None:
+        most = limits.PUBLIC_REQUEST_BYTES if path.startswith(PUBLIC) else limits.REQUEST_BYTES
+        declared, more = int(headers.get(b"content-length", 0)), True
+        try:
+            async with asyncio.timeout(_BODY_SECONDS):
+                while more and max(declared, len(body)) <= most:
+                    message = await receive()
+                    if message["type"] != "http.request":
+                        raise Refused(400, "The connection closed before the body was complete.")
+                    body += message["body"]
+                    self._bytes += len(message["body"])
+                    if (more := message.get("more_body", False)) and self._bytes > _BYTES_HELD:
+                        raise overloaded()
+        except TimeoutError:
+            raise Refused(408, f"The body took over {_BODY_SECONDS} s to arrive.") from None
+        if max(declared, len(body)) > most:
+            raise Refused(413, f"The body is over {most:,} bytes. Send it in parts.")
+        if body and not headers.get(b"content-type", b"").lower().startswith(b"application/json"):
+            raise Refused(415, "Send JSON, with the header Content-Type: application/json.")
+
+    def _measure(self, scope: Scope, status: int, seconds: float) -> None:
+        # The route's pattern, since a path may hold a reader's id.
+        route = getattr(scope.get("route"), "path_format", "other")
+        method = scope["method"] if scope["method"] in _METHODS else "other"
+        _histogram(method, route, status).observe(seconds)
+        if route in _SCORING:
+            self._service.traffic.count_request(seconds)
+        if self._service.settings.access_log:
+            log("info", "Request", method=method, route=route, status=status, ms=seconds * 1000)
+
+
+@lru_cache(maxsize=1024)
+def _histogram(method: str, route: str, status: int) -> Any:
+    return REQUESTS.labels(method, route, status)
+
+
+def _response_to(error: Exception, path: str) -> Response:
+    if isinstance(error, Refused):
+        return problem(error.status, str(error))
+    if isinstance(error, StoreUnavailable):
+        cause = "The store is unavailable." if path.startswith(PUBLIC) else str(error)
+        return problem(503, f"{cause} Send the request again later.")
+    if isinstance(error, BroadsheetError):
+        return problem(422, str(error))
+    logger.error("A request failed", exc_info=error)
+    return problem(500, "The server failed. Its log has the cause.")

@@ -1,0 +1,172 @@
+"""One worker's state, and the operations that the routes share."""
+
+import secrets
+import threading
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+import polars as pl
+
+from broadsheet import limits
+from broadsheet.data.clock import NO_TIME, SECOND, to_datetime
+from broadsheet.data.store.records import Changes, Feed
+from broadsheet.data.store.store import Store
+from broadsheet.errors import BroadsheetError
+from broadsheet.models.batch import Batch
+from broadsheet.serving import rss
+from broadsheet.serving.deployer import Deployer, first_lineup
+from broadsheet.serving.follower import Follower
+from broadsheet.serving.lane import Lane
+from broadsheet.serving.live import LiveModel
+from broadsheet.serving.paging import Pages
+from broadsheet.serving.plan import Arm, Lineup
+from broadsheet.serving.settings import Settings
+from broadsheet.serving.telemetry import EVENTS, Health
+from broadsheet.serving.traffic import Traffic
+from broadsheet.serving.writer import Writer
+
+Answer = TypeVar("Answer")
+
+_MAINTENANCE_SECONDS, _RETRY_SECONDS = 0.25, 10
+_LOADING = "loading a model"
+
+
+class Service:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.health, self.traffic, self.pages, self.lane = Health(), Traffic(), Pages(), Lane()
+        self.store = store = Store(settings.store_location, create=True)
+        self._last_stamp = NO_TIME
+        try:
+            lineup = first_lineup(settings, store, self.now)
+        except BaseException:
+            store.close()
+            raise
+        # Alone on a file, this process knows of every write without asking.
+        self._shared = settings.workers > 1 or store.database.file is None
+        self.follower = Follower(store, str(settings.model), lineup, self.health, self._on_changes)
+        self._stop = threading.Event()
+        self.writer = Writer(store, self.follower, self.health)
+        self.deployer = Deployer(settings, store, self.follower, self.writer, self.now)
+        for task in (self._maintain, *([self._poll_feeds] if settings.feed else [])):
+            threading.Thread(target=task, name=task.__name__, daemon=True).start()
+
+    def close(self) -> None:
+        self._stop.set()
+        self.writer.close()
+        self.follower.close()
+        self.store.close()
+
+    @property
+    def lineup(self) -> Lineup:
+        return self.follower.lineup
+
+    async def read(
+        self, user: str | None, work: Callable[[LiveModel, Arm | None], Answer]
+    ) -> Answer:
+        """Run `work` on the reader's model, once that holds every acknowledged write."""
+        if self._shared:
+            await self.follower.fresh()
+
+        def locked() -> Answer:
+            model, arm = self.follower.lineup.serving(user)
+            with model.rec.lock:
+                return work(model, arm)
+
+        return await self.lane.run(locked)
+
+    def now(self, model: LiveModel) -> int:
+        if self.settings.clock == "log" and model.rec.activity.clock != NO_TIME:
+            return model.rec.activity.clock
+        return time.time_ns() // 1000
+
+    def stamp(self, model: LiveModel) -> int:
+        """Later than the last one, so that two requests are never taken for one."""
+        self._last_stamp = max(self.now(model), self._last_stamp) + 1
+        return self._last_stamp
+
+    def query(
+        self, model: LiveModel, user: str | None, history: Sequence[str] | None, moment: str | None
+    ) -> tuple[Batch, list[str]]:
+        query, notes = model.rec.query(user, history, moment)
+        if moment is None and self.settings.clock == "wall":
+            query = replace(query, time=np.array([self.now(model)]))
+        return query, notes
+
+    def log_feed(
+        self,
+        model: LiveModel,
+        user: str | None,
+        shown: list[str],
+        arm: Arm | None,
+        query: int = 0,
+        page: int = 1,
+    ) -> str:
+        test = self.lineup.plan.experiment
+        feed = Feed(
+            user,
+            self.stamp(model),
+            secrets.token_hex(12),
+            shown,
+            query,
+            page,
+            test.id if test and arm else None,
+            arm,
+            model.position,
+        )
+        self.pages.remember(feed)
+        if shown:
+            self.writer.log(feed)
+        return feed.impression
+
+    async def add_events(self, rows: list[dict[str, object]]) -> dict[str, int]:
+        events = await self.read(None, lambda model, _: self._timed(model, rows))
+        stored = await self.writer.write(lambda write: write.add_events(events))
+        EVENTS.inc(stored)
+        return {"stored": stored, "repeated": len(events) - stored}
+
+    def encode(self, items: pl.DataFrame) -> None:
+        """Before articles are stored: it is slow, and it can fail."""
+        for model in self.lineup.models:
+            model.encode(items)
+
+    def _timed(self, model: LiveModel, rows: list[dict[str, object]]) -> pl.DataFrame:
+        events = model.rec.checked_events(rows)
+        times, latest = events["time"], time.time_ns() // 1000 + limits.SECONDS_AHEAD * SECOND
+        if times.null_count() < len(times) and len(ahead := times.filter(times > latest)):
+            raise BroadsheetError(
+                f"events, row {(times > latest).arg_true()[0] + 1}: the time "
+                f"{to_datetime(ahead[0])} is in the future. Check its zone, or leave it out."
+            )
+        if times.has_nulls():
+            events.replace_column(2, times.fill_null(self.stamp(model)))
+        return events
+
+    def _on_changes(self, changes: Changes) -> None:
+        self.traffic.count_changes(changes)
+        for feed in changes.feeds:
+            self.pages.remember(feed)
+
+    def _maintain(self) -> None:
+        with self.health.watching("loading the sentence encoder"):
+            self.lineup.wake_encoders()
+        while not self._stop.wait(_MAINTENANCE_SECONDS):
+            with self.health.watching(_LOADING):
+                self.deployer.maintain()
+            if _LOADING in self.health.problems:
+                self._stop.wait(_RETRY_SECONDS)
+
+    def _poll_feeds(self) -> None:
+        while True:
+            for number, url in enumerate(self.settings.feed, 1):
+                with self.health.watching(f"reading RSS feed {number}"):
+                    self._syndicate(rss.articles_at(url))
+            if self._stop.wait(self.settings.feed_interval):
+                return
+
+    def _syndicate(self, items: pl.DataFrame) -> None:
+        self.encode(items)
+        self.writer.submit(lambda write: write.put_articles(items, syndicated=True)).result()
