@@ -13,6 +13,7 @@ from torch.testing import assert_close
 import broadsheet as bs
 from broadsheet.data.history import History
 from broadsheet.data.knowledge import Knowledge
+from broadsheet.evaluation.replay import Replay
 from broadsheet.models import registry
 from broadsheet.models.base import Config
 from broadsheet.models.neural.baseline import Recurrence
@@ -118,6 +119,14 @@ def test_the_paper_form_reads_words_and_ranks_for_an_empty_history(model):
     words = len(network.inputs.vocabularies["word"]) if model != "kred" else None
     assert words is None or any(len(weight) == words for weight in readers)
     assert len(scores(rec, clicks=CLICKS[:0]).unique()) == len(CANDIDATES)
+
+
+@pytest.mark.parametrize("model", ["npa", "fim", "gnewsrec"])
+def test_training_and_use_give_the_same_scores(model):
+    rec, network = trained(model)
+    batch = Replay.of(rec, simulated().log(), judged=False).examples.batch[np.arange(0, 300, 25)]
+    batch.history.stop[0] = batch.history.start[0]
+    assert_close(training_scores(network.train(), batch), torch.from_numpy(Scorer(network)(batch)))
 
 
 @pytest.mark.parametrize(

@@ -63,9 +63,13 @@ def max_pooled(tokens: Tensor, mask: Tensor) -> Tensor:
 
 def attention_pooled(pooling: AdditivePooling, tokens: Tensor, mask: Tensor) -> Tensor:
     logits = pooling.query(pooling.project(tokens).tanh_())
+    return softmax_pooled(tokens, logits, mask, torch.arange(len(tokens), device=mask.device))
+
+
+def softmax_pooled(tokens: Tensor, logits: Tensor, mask: Tensor, index: Tensor) -> Tensor:
+    """Each true cell of `mask` has one of the `logits`, and one `index` into `tokens`."""
     weights = masked_softmax(tokens.new_zeros(mask.shape).masked_scatter(mask, logits), mask)[mask]
-    every = torch.arange(len(tokens), device=mask.device)
-    return embedding_bag(every, tokens, _starts(mask), mode="sum", per_sample_weights=weights)
+    return embedding_bag(index, tokens, _starts(mask), mode="sum", per_sample_weights=weights)
 
 
 def _starts(mask: Tensor) -> Tensor:
