@@ -20,6 +20,12 @@ def owners(offsets: Array) -> Array:
     return np.repeat(np.arange(len(offsets) - 1, dtype=np.int32), np.diff(offsets))
 
 
+def run_offsets(*columns: Array) -> Array:
+    """The offsets of the runs of consecutive rows that agree in every column."""
+    changes = np.any([column[1:] != column[:-1] for column in columns], axis=0)
+    return np.append(np.flatnonzero(np.append(True, changes)), len(columns[0]))
+
+
 def spans(start: Array, stop: Array) -> tuple[Array, Array]:
     """The positions in every `range(start, stop)`, end to end, and their offsets."""
     lengths = stop - start

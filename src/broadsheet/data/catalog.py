@@ -13,6 +13,7 @@ from broadsheet.data.clock import NO_TIME
 from broadsheet.data.ids import Ids
 
 _OPENING_CHARACTERS = 160
+_BLANK = (NO_TIME, -1, -1, -1, False, False)
 
 
 class Article(NamedTuple):
@@ -67,14 +68,14 @@ class Catalog:
         self.ids = Ids()
         self.articles: list[Article] = []
         self.categories = Ids()
-        # Counts changes, so that whatever is derived from the catalogue knows when it is stale.
-        self.revision = 0
+        self.subcategories = Ids()
         self._headlines = Ids()
         self._facts = np.zeros(
             0,
             [
                 ("published", "i8"),
                 ("category", "i4"),
+                ("subcategory", "i4"),
                 ("story", "i4"),
                 ("listed", "?"),
                 ("hidden", "?"),
@@ -88,6 +89,7 @@ class Catalog:
         twin = copy.copy(self)
         twin.articles, twin._facts = list(self.articles), self._facts.copy()
         twin.ids, twin.categories = Ids(self.ids.names), Ids(self.categories.names)
+        twin.subcategories = Ids(self.subcategories.names)
         twin._headlines = Ids(self._headlines.names)
         return twin
 
@@ -99,6 +101,10 @@ class Catalog:
     def category(self) -> Array:
         """Rows of `categories`; -1 for none."""
         return self._facts["category"][: len(self)]
+
+    @property
+    def subcategory(self) -> Array:
+        return self._facts["subcategory"][: len(self)]
 
     @property
     def story(self) -> Array:
@@ -120,8 +126,7 @@ class Catalog:
         if len(self) > known:
             self.articles += [Article()] * (len(self) - known)
             self._facts = grown(self._facts, len(self))
-            self._facts[known : len(self)] = (NO_TIME, -1, -1, False, False)
-            self.revision += 1
+            self._facts[known : len(self)] = _BLANK
         return rows
 
     def upsert(self, items: pl.DataFrame) -> Array:
@@ -139,23 +144,23 @@ class Catalog:
         headlines = [" ".join(article.headline.casefold().split()) for article in articles]
         self.story[rows] = self._headlines.rows(headlines, add=True)
         self.category[rows] = self.categories.rows([a.category for a in articles], add=True)
+        self.subcategory[rows] = self.subcategories.rows(
+            [a.subcategory for a in articles], add=True
+        )
         if "published" in items.columns:
             published = items["published"].fill_null(NO_TIME).to_numpy()
             self.published[rows] = np.where(published == NO_TIME, self.published[rows], published)
         self.listed[rows] = True
-        self.revision += 1
         return np.array(changed, np.int32)
 
     def hide(self, rows: Array, hidden: bool = True) -> None:
         self.hidden[rows] = hidden
-        self.revision += 1
 
     def remove(self, rows: Array) -> None:
         """Drop the articles' text. Their rows stay, unlisted, since histories refer to them."""
         for row in rows.tolist():
             self.articles[row] = Article()
-        self._facts[rows] = (NO_TIME, -1, -1, False, False)
-        self.revision += 1
+        self._facts[rows] = _BLANK
 
     def to_frame(self) -> pl.DataFrame:
         """Every row, in `ITEM_SCHEMA` plus `listed` and `hidden`."""

@@ -32,6 +32,10 @@ class History:
     def __getitem__(self, queries: Array | slice) -> "History":
         return History(self.entries, self.start[queries], self.stop[queries])
 
+    def touched(self, query: int) -> Array:
+        """Every item that one query's reader has read or voted on."""
+        return self.entries["item"][self.start[query] : self.stop[query]]
+
     def latest(self, limit: int | None = None, *, liked: bool = False) -> tuple[Array, Array]:
         """Each query's newest `limit` distinct items, oldest first, as entries and offsets.
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from broadsheet.arrays import Array, offsets_of, spans
+from broadsheet.arrays import Array, offsets_of, segment_sums, spans
 from broadsheet.data.catalog import Catalog
 from broadsheet.data.clock import END_OF_TIME, NO_TIME
 from broadsheet.data.history import History
@@ -53,6 +53,19 @@ class Examples:
 
     def auc(self, scores: Array) -> float:
         return mean_auc(self.label, scores, self.groups)
+
+    def only(self, candidates: Array) -> "Examples":
+        """The same queries, with the candidates of a mask."""
+        batch = self.batch.with_items(
+            self.batch.items[candidates], segment_sums(candidates, self.batch.offsets)
+        )
+        return Examples(
+            batch,
+            self.kind,
+            self.label[candidates],
+            self.rating[candidates],
+            self.source[candidates],
+        )
 
     def merged(self, starts: Array) -> "Examples":
         """Runs of queries as one query each, which is the run's first."""

@@ -12,9 +12,10 @@ from broadsheet.errors import BroadsheetError
 if TYPE_CHECKING:
     from broadsheet.models.base import Config, Model
 
-DEFAULT = "caum"
+DEFAULT = "blend"
 # Imported on demand, so that no model pays for another's libraries.
 MODELS = {
+    "blend": "blend.model:Blend",
     "caum": "neural.caum:Caum",
     "gru": "neural.gru:Gru",
     "naml": "neural.naml:Naml",

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from broadsheet.arrays import Array, offsets_of, owners
+from broadsheet.arrays import Array, offsets_of, owners, run_offsets
 from broadsheet.data.catalog import Catalog
 from broadsheet.data.clock import END_OF_TIME
 from broadsheet.data.history import History
@@ -63,12 +63,15 @@ class TrainingData:
 
     @cached_property
     def validation(self) -> Examples:
-        """The held slice, or a capped sample of it, as it would be evaluated."""
+        return self.held_examples(_MOST_VALIDATION_CANDIDATES)
+
+    def held_examples(self, candidates: int) -> Examples:
+        """The held slice as it would be evaluated, or a sample of about that many candidates."""
         held, activity = self.held, copy.deepcopy(self.activity)
         sizes = np.diff(held.offsets) + SAMPLED_NEGATIVES * (held.kind == Kind.CLICK)
-        if sizes.sum() > _MOST_VALIDATION_CANDIDATES:
+        if sizes.sum() > candidates:
             self.protocol.admit(held, activity)
-            share = _MOST_VALIDATION_CANDIDATES / sizes.sum()
+            share = candidates / sizes.sum()
             # Votes are ranked per reader, so whole readers are sampled.
             draws = np.random.default_rng(0).random(len(held) + held.user.max() + 2)
             voter = len(held) + 1 + held.user
@@ -97,7 +100,7 @@ class TrainingData:
         order = np.lexsort((shuffled, single.kind, single.batch.user, untimed))
         single, untimed = single[order], untimed[order]
         user, voted = single.batch.user, single.kind == Kind.VOTE
-        runs = _run_offsets(user, voted, untimed)
+        runs = run_offsets(user, voted, untimed)
         length = np.clip(np.diff(runs) // 8, 2, _MOST_VOTES_PER_QUERY)[owners(runs)]
         place = np.arange(len(single)) - runs[owners(runs)]
         examples = single.merged(np.flatnonzero(~voted | (place % length == 0)))
@@ -123,11 +126,6 @@ class TrainingData:
         return CurrentItems(self.catalog, self.activity, touched)
 
 
-def _run_offsets(*columns: Array) -> Array:
-    changes = np.any([column[1:] != column[:-1] for column in columns], axis=0)
-    return np.append(np.flatnonzero(np.append(True, changes)), len(columns[0]))
-
-
 def _with_other_events_as_history(examples: Examples) -> Examples:
     """Lay each reader's untimed events out twice in a row, so that all but a run is one slice."""
     batch = examples.batch
@@ -140,7 +138,7 @@ def _with_other_events_as_history(examples: Examples) -> Examples:
     vote = np.where(examples.label[acted] == 1, LIKE, DISLIKE)
     entries["sign"] = np.where(voted[acted], vote, CLICK)
     queries = offsets_of(np.bincount(batch.owner[acted], minlength=len(batch)))
-    runs = _run_offsets(batch.user, untimed)
+    runs = run_offsets(batch.user, untimed)
     first, size = queries[runs[:-1]], np.diff(queries[runs])
     doubled = offsets_of(2 * size)
     reader = owners(doubled)

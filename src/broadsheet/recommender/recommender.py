@@ -26,9 +26,10 @@ from broadsheet.models.batch import Batch
 from broadsheet.models.examples import Protocol
 from broadsheet.models.plain import Popular
 from broadsheet.recommender import feed
-from broadsheet.recommender.intake import EventIntake
+from broadsheet.recommender.intake import EventIntake, numbered
 from broadsheet.recommender.ranking import Ranking, in_words, main_reason
-from broadsheet.recommender.rules import FeedRules, copies_of, servable
+from broadsheet.recommender.rules import FeedRules
+from broadsheet.retrieval.eligibility import copies_of, servable
 from broadsheet.signals.activity import Activity
 
 Moment: TypeAlias = str | datetime | int | float
@@ -240,8 +241,7 @@ class Recommender:
     def feed(
         self, rules: FeedRules, query: Batch, notes: list[str], *, reasons: bool = True
     ) -> Ranking:
-        read = query.history.entries["item"][query.history.start[0] : query.history.stop[0]]
-        eligible, why_none = self._eligible(rules, query, read)
+        eligible, why_none = self._eligible(rules, query, query.history.touched(0))
         if not len(eligible):
             return Ranking.of(self.catalog, [], [], None, [*notes, why_none])
         tiers = feed.ranked_tiers(self.model, query, eligible, rules)
@@ -281,6 +281,11 @@ class Recommender:
         options = ReadOptions.of(**self.facts.read_options | {"columns": None})
         parsed = parse_events(events, like_from=self.facts.like_from, options=options)
         return resolve_urls(parsed, self.catalog)
+
+    def extend_histories(self, events: pl.DataFrame) -> None:
+        """For checked events whose views are long gone, and which would inflate click rates."""
+        with self.lock:
+            self.activity.extend_histories(numbered(events, self.model.context))
 
     def upsert_items(self, items: pl.DataFrame) -> None:
         """`add_items` for a frame that is already checked."""

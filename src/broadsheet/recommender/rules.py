@@ -9,8 +9,9 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 
 from broadsheet.arrays import Array
 from broadsheet.data.catalog import Catalog
-from broadsheet.data.clock import DAY, HOUR, MINUTE, NO_TIME, SECOND
+from broadsheet.data.clock import DAY, HOUR, MINUTE, SECOND
 from broadsheet.errors import BroadsheetError
+from broadsheet.retrieval.eligibility import copies_of
 
 _UNITS = {"s": SECOND, "m": MINUTE, "h": HOUR, "d": DAY, "w": 7 * DAY, "": HOUR}
 _DURATION = re.compile(r"(\d{1,9}(?:\.\d+)?) *([smhdw]?)")
@@ -80,27 +81,6 @@ class FeedRules(BaseModel):
             excluded = catalog.ids.rows(self.exclude)
             keep &= ~copies_of(catalog, excluded[excluded >= 0])[rows]
         return keep
-
-
-def servable(catalog: Catalog, now: int, max_age: int | None) -> Array:
-    """A mask of the articles that have a row, are not hidden, and are neither too old nor early."""
-    mask = catalog.listed & ~catalog.hidden
-    if now != NO_TIME:
-        published = catalog.published
-        mask &= published <= now
-        if max_age is not None:
-            mask &= (published >= max(now - max_age, NO_TIME)) | (published == NO_TIME)
-    return np.asarray(mask)
-
-
-def copies_of(catalog: Catalog, rows: Array) -> Array:
-    """A mask of these articles and of every other with one of their titles."""
-    stories = np.zeros(catalog.story.max(initial=0) + 2, bool)
-    stories[catalog.story[rows]] = True
-    stories[-1] = False
-    mask = stories.take(catalog.story)
-    mask[rows] = True
-    return np.asarray(mask)
 
 
 def _category_rows(catalog: Catalog, names: list[str]) -> list[int]:

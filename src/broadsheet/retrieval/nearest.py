@@ -61,8 +61,10 @@ def _nearest(vectors: Array, targets: Array, eligible: Array, count: int) -> Arr
             value = dot(vectors[row], targets[target])
             if value > best[target, 0]:
                 at = 0
-                while (child := 2 * at + 1) < count:
-                    child += child + 1 < count and best[target, child + 1] < best[target, child]
+                while 2 * at + 1 < count:
+                    child = 2 * at + 1
+                    if child + 1 < count and best[target, child + 1] < best[target, child]:
+                        child += 1
                     if best[target, child] >= value:
                         break
                     best[target, at], rows[target, at] = best[target, child], rows[target, child]

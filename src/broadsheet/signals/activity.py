@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from broadsheet.arrays import Array, grown, owners, spans
+from broadsheet.arrays import Array, grown, owners, run_offsets, spans
 from broadsheet.data.clock import DAY, END_OF_TIME, NO_TIME
 from broadsheet.data.history import History
 from broadsheet.data.impressions import (
@@ -26,14 +26,15 @@ from broadsheet.signals.timelines import Timelines
 
 EXPOSURE = np.dtype([("time", "i8"), ("item", "i4"), ("impression", "u4")])
 # Keys of the `site` counter.
-VIEWS, CLICKS = 0, 1
+VIEWS, CLICKS, LISTS = 0, 1, 2
 
+_COUNTERS = ("views", "chances", "clicks", "site")
 _DETAIL_KEPT = 14 * DAY
 _CANDIDATES_PER_PASS = 4_000_000
 
 
 class Activity:
-    """Per reader: `histories` and `exposures`. Per article: `views` and `clicks`.
+    """Per reader: `histories` and `exposures`. Per article: `views`, `chances`, `clicks`.
 
     A reader's key is their row plus one; key 0 holds nobody's events, only to spot repeats.
     A vote counts as a view, and a like as a click too, so that the click rate is the like rate.
@@ -43,6 +44,8 @@ class Activity:
         self.histories = Timelines(ENTRY)
         self.exposures = Timelines(EXPOSURE)
         self.views, self.clicks, self.site = Counter(), Counter(), Counter()
+        # A view in a list of n is 1/n of a chance: the clicks to expect if all were alike.
+        self.chances = Counter()
         # When each article first turned up in a supplied history.
         self._first_read = np.zeros(0, np.int64)
         self.clock = NO_TIME
@@ -65,9 +68,11 @@ class Activity:
 
     def touched_items(self, items: int) -> Array:
         """A mask of the articles that any event or history names."""
-        rows = np.arange(items)
-        counted = self.views.has_events(rows) | self.clicks.has_events(rows)
-        return np.asarray(counted | (self.first_read(items) < END_OF_TIME))
+        return self.has_seen(np.arange(items))
+
+    def has_seen(self, rows: Array) -> Array:
+        read = self.first_read(int(rows.max(initial=0)) + 1)[rows] < END_OF_TIME
+        return np.asarray(self.views.has_events(rows) | self.clicks.has_events(rows) | read)
 
     def active_readers(self, users: Array) -> Array:
         """A mask of the readers who have any event."""
@@ -137,12 +142,20 @@ class Activity:
             instant = np.where(views.impression == 0, views.time, 0)
             new = repeats.last_of_equals(views.user, views.item, views.impression, instant)
             new &= ~repeats.known_views(self.exposures, views.user + 1, views)
-            self._add_views(views[new | (certain[order] & (views.impression == 0))])
+            views = views[new | (certain[order] & (views.impression == 0))]
+            self._add_views(views[np.lexsort((views.impression, views.time, views.user))])
         if not shown.all():
             actions = events[~shown]
             new = repeats.last_of_equals(actions.user, actions.item, actions.action, actions.time)
             new &= ~repeats.known_actions(self.histories, actions.user + 1, actions)
             self._add_actions(actions[new | certain[~shown]])
+
+    def extend_histories(self, events: Events) -> None:
+        """Add clicks and votes to their readers' histories, and to no count."""
+        actions = events[events.action != SHOWN]
+        self._add_entries(
+            actions[~repeats.known_actions(self.histories, actions.user + 1, actions)]
+        )
 
     def forget(self, user: int) -> None:
         """Erase a reader. Their events stay in the articles' counts, which name nobody."""
@@ -153,12 +166,13 @@ class Activity:
         """Drop exposures, and the detail of counts, older than two weeks or the newest `most`."""
         before = self.clock - _DETAIL_KEPT
         if most is not None:
-            times = self.site.timelines.flat()[1]["time"]
+            counted = (self.views.timelines.flat()[1], self.clicks.timelines.flat()[1])
+            times = np.concatenate([entries["time"] for entries in counted])
             if len(times) > most:
                 before = max(before, int(np.partition(times, -most)[-most]))
         if before > NO_TIME:
-            for counter in (self.views, self.clicks, self.site):
-                counter.thin(before)
+            for name in _COUNTERS:
+                getattr(self, name).thin(before)
             self.exposures.keep(self.exposures.flat()[1]["time"] >= before)
 
     def dump(self) -> dict[str, Any]:
@@ -174,24 +188,48 @@ class Activity:
         self._first_read, self.clock = saved["first_read"], saved["clock"]
 
     def _timelines(self) -> dict[str, Timelines]:
-        counters = {name: getattr(self, name).timelines for name in ("views", "clicks", "site")}
+        counters = {name: getattr(self, name).timelines for name in _COUNTERS}
         return {"histories": self.histories, "exposures": self.exposures, **counters}
 
     def _add_views(self, views: Events) -> None:
+        """The views of one list, which share a reader, a time and a tag, must stand together."""
+        if not len(views):
+            return
+        lists = run_offsets(views.user, views.time, views.impression)
+        heads, sizes = views[lists[:-1]], np.diff(lists)
+        # A list that arrives in pieces takes chances back from the articles that came first.
+        bounds = (self.exposures.before(heads.user + 1, heads.time + end)[1] for end in (0, 1))
+        earlier, offsets = spans(*bounds)
+        earlier, owner = self.exposures.entries[earlier], owners(offsets)
+        same = earlier["impression"] == heads.impression[owner]
+        earlier, owner = earlier[same], owner[same]
+        had = np.bincount(owner, minlength=len(sizes))
+        self.chances.add(
+            earlier["item"], earlier["time"], 1 / (had + sizes)[owner] - 1 / had[owner]
+        )
+        self.chances.add(views.item, views.time, np.repeat(1 / (had + sizes), sizes))
+        self.views.add(views.item, views.time)
         self.exposures.add(views.user + 1, _records(views, EXPOSURE))
-        self._count(self.views, VIEWS, views)
+        self._tally(VIEWS, heads.time, sizes)
+        self._tally(LISTS, heads.time[had == 0])
 
     def _add_actions(self, actions: Events) -> None:
+        self._add_entries(actions)
+        for counter, key, counted in (
+            (self.views, VIEWS, actions.action != CLICK),
+            (self.clicks, CLICKS, actions.action != DISLIKE),
+        ):
+            counter.add(actions.item[counted], actions.time[counted])
+            self._tally(key, actions.time[counted])
+
+    def _add_entries(self, actions: Events) -> None:
         entries = _records(actions, ENTRY)
         entries["sign"], entries["dated"] = actions.action, actions.time != NO_TIME
         self.histories.add(actions.user + 1, entries)
-        self._count(self.views, VIEWS, actions[actions.action != CLICK])
-        self._count(self.clicks, CLICKS, actions[actions.action != DISLIKE])
 
-    def _count(self, counter: Counter, site_key: int, events: Events) -> None:
-        counter.add(events.item, events.time)
-        self.site.add(np.full(len(events), site_key, np.int32), events.time)
-        self.clock = max(self.clock, int(events.time.max(initial=NO_TIME)))
+    def _tally(self, key: int, times: Array, weights: Array | float = 1.0) -> None:
+        self.site.add(np.full(len(times), key, np.int32), times, weights)
+        self.clock = max(self.clock, int(times.max(initial=NO_TIME)))
 
 
 def _records(events: Events, record: np.dtype[Any]) -> Array:

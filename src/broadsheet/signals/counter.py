@@ -35,11 +35,11 @@ class Counter:
     def __init__(self) -> None:
         self.timelines = Timelines(_COUNT)
 
-    def add(self, keys: Array, times: Array) -> None:
+    def add(self, keys: Array, times: Array, weights: Array | float = 1.0) -> None:
         if not len(keys):
             return
         entries = np.zeros(len(keys), _COUNT)
-        entries["time"] = times
+        entries["time"], entries["levels"][:, 0], entries["levels"][:, 1] = times, np.nan, weights
         lines = self.timelines
         touched, changed = lines.add(keys, entries)
         _accumulate(lines.entries, lines.start[touched], lines.length[touched], changed, _RATES)
@@ -74,8 +74,8 @@ class Counter:
 
 @kernel()
 def _accumulate(entries: Array, start: Array, length: Array, changed: Array, rates: Array) -> None:
-    # New entries arrive with zero levels. Stored levels may stand for thinned events, so they
-    # are added to, never counted again.
+    # A new entry arrives as NaN and its weight. Stored levels may stand for thinned events, so
+    # they are added to, never counted again.
     stored, added = np.empty(len(rates), np.float32), np.empty(len(rates), np.float32)
     for key in range(len(start)):
         first = start[key] + changed[key]
@@ -85,11 +85,12 @@ def _accumulate(entries: Array, start: Array, length: Array, changed: Array, rat
             added[span] = 0
         for at in range(first, start[key] + length[key]):
             levels, gap = entries[at]["levels"], entries[at]["time"] - previous
-            is_new, previous = levels[0] == 0, entries[at]["time"]
+            is_new, previous = np.isnan(levels[0]), entries[at]["time"]
+            weight = levels[1] if is_new else 0
             for span in range(len(rates)):
                 decay = np.exp(-gap * rates[span]) if gap else 1.0
                 stored[span] = stored[span] * decay if is_new else levels[span]
-                added[span] = added[span] * decay + is_new
+                added[span] = added[span] * decay + weight
                 levels[span] = stored[span] + added[span]
 
 

@@ -3,7 +3,7 @@
 from typing import Any, ClassVar
 
 import torch
-from pydantic import Field
+from pydantic import Field, model_validator
 from torch import Tensor, nn
 from torch.nn.functional import linear, pad
 
@@ -11,7 +11,7 @@ from broadsheet.arrays import Array
 from broadsheet.models.base import BECAUSE_YOU_READ, BROAD_APPEAL, Contribution
 from broadsheet.models.batch import Batch
 from broadsheet.models.neural.config import NeuralConfig
-from broadsheet.models.neural.encoders import AttentiveEncoder, CategoryEncoder, text_encoder
+from broadsheet.models.neural.encoders import AttentiveEncoder, CategoryEncoder, SentenceEncoder
 from broadsheet.models.neural.inputs import Inputs
 from broadsheet.models.neural.layers import masked_softmax
 from broadsheet.models.neural.model import NeuralModel
@@ -23,7 +23,7 @@ _FLOATS_IN_CACHE = 1_000_000
 
 
 class CaumConfig(NeuralConfig):
-    heads: int = Field(4, ge=1, le=64)
+    heads: int = Field(2, ge=1, le=64)
     head_width: int = Field(32, ge=1, le=256)
     """Articles, filters and readers are `heads` times this wide."""
     attention_layers: tuple[int, ...] = Field((32,), min_length=1)
@@ -35,6 +35,20 @@ class CaumConfig(NeuralConfig):
     candidate_self_attention: bool = True
     candidate_cnn: bool = True
     candidate_attention: bool = True
+    negatives: int = Field(6, ge=1, le=1000)
+    learning_rate: float = Field(3e-4, gt=0)
+    """3e-4 by default; 2e-3 with `words`, which has everything to learn."""
+    averaging: float = Field(0.98, ge=0, lt=1)
+    epochs: int = Field(8, ge=1)
+    patience: int = Field(1, ge=1)
+    refit: bool = True
+
+    @model_validator(mode="before")
+    @classmethod
+    def _rate_for_words(cls, settings: dict[str, Any]) -> dict[str, Any]:
+        return (
+            {"learning_rate": 2e-3} | settings if settings.get("encoder") == "words" else settings
+        )
 
 
 class CaumNetwork(Network[CaumConfig]):
@@ -42,18 +56,17 @@ class CaumNetwork(Network[CaumConfig]):
         super().__init__(config, inputs)
         heads, head_width = config.heads, config.head_width
         self.width = width = heads * head_width
-        self.parts = nn.ModuleList(
-            [
-                text_encoder(
-                    inputs, width, lambda: AttentiveEncoder(inputs, "title", heads, head_width)
-                )
-            ]
-        )
+        self.parts = nn.ModuleList()
+        if config.encoder == "pretrained":
+            self.parts.append(SentenceEncoder(inputs, width, 2.5, category=True))
+        else:
+            self.parts.append(AttentiveEncoder(inputs, "title", heads, head_width))
         if inputs.vocabulary("entities").names:
             self.parts.append(AttentiveEncoder(inputs, "entities", heads, head_width))
         else:
             self.notes.append("caum found no entities, and read articles without them.")
-        self.parts.append(CategoryEncoder(inputs, "category", width))
+        scale = 0 if config.encoder == "pretrained" else 0.1
+        self.parts.append(CategoryEncoder(inputs, "category", width, scale))
         self.dropout = nn.Dropout(config.dropout)
 
         def matrix(columns: int, rows: int = width) -> nn.Parameter:
@@ -73,6 +86,8 @@ class CaumNetwork(Network[CaumConfig]):
             for weight in (self.Wc, self.Pm, self.w_out):
                 weight.data *= 0.1
             self.Wc.data[:, width : 2 * width] = self.Pm.data[:, :width] = torch.eye(width)
+            # The encoder leaves its last axis free, and this lets it learn each article's appeal.
+            self.bc.data[-1] = 2.0
         self.block_pairs = 2**23 // width
 
     def articles(self, rows: Array) -> Tensor:
@@ -178,6 +193,7 @@ class Caum(NeuralModel[CaumConfig]):
             "weight_decay": 0,
             "averaging": 0,
             "epochs": 3,
+            "patience": 3,
             "refit": False,
         }
     }

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from broadsheet.arrays import Array
 from broadsheet.models.neural.inputs import PAD, UNKNOWN, Inputs
 from broadsheet.models.neural.layers import AdditivePooling, SelfAttention
+from broadsheet.signals.coreading import reading_axes, with_categories
 
 _ROWS_PER_GROUP = 256
 
@@ -85,30 +86,43 @@ class AttentiveEncoder(nn.Module):
 
 
 class SentenceEncoder(nn.Module):
-    """A learned projection of each article's frozen text vector.
+    """A learned projection of each article's frozen text vector, and of its category if asked.
 
-    It starts as the catalogue's main axes, so that dot products begin as cosines times `length`².
+    It starts from `reading_axes`, so that dot products begin as `length`² times a similarity.
+    The last axis starts at zero.
     """
 
     centre: Tensor
+    start: Tensor
 
-    def __init__(self, inputs: Inputs, width: int, length: float = 3.0) -> None:
+    def __init__(
+        self, inputs: Inputs, width: int, length: float = 3.0, *, category: bool = False
+    ) -> None:
         super().__init__()
-        self.text, self.length = inputs.context.text, length
-        matrix = self.text.matrix
-        self.project = nn.Linear(matrix.shape[1], width, bias=False)
-        self.register_buffer("centre", torch.zeros(matrix.shape[1]))
+        self.inputs, self.length = inputs, length
+        # The rarest categories of a very long list are read as unknown.
+        self.categories = min(len(inputs.vocabulary("category")), 200) if category else 0
+        columns = inputs.context.text.matrix.shape[1] + self.categories
+        self.change = nn.Parameter(torch.zeros(columns, width))
+        self.register_buffer("centre", torch.zeros(columns))
+        self.register_buffer("start", torch.zeros(columns, width))
         if inputs.data is not None:
-            rows = np.flatnonzero(inputs.data.activity.touched_items(len(matrix)))
-            sample = torch.from_numpy(matrix[rows[:: len(rows) // 20_000 + 1]])
-            self.centre.copy_(sample.mean(0))
-            sample -= self.centre
-            axes = torch.linalg.eigh((sample.T @ sample).double())[1].flip(1).T[:width]
-            self.project.weight.data[: len(axes)] = axes
+            features = self._features(np.arange(len(inputs.context.catalog)))
+            centre, axes = reading_axes(features, inputs.data.activity, width - 1)
+            self.centre.copy_(torch.from_numpy(centre))
+            self.start[:, : axes.shape[1]] = torch.from_numpy(axes)
 
     def forward(self, rows: Array) -> Tensor:
-        vectors = torch.from_numpy(self.text.matrix[rows]).to(self.centre.device)
-        return self.project(vectors - self.centre) * self.length  # type: ignore[no-any-return]
+        features = torch.from_numpy(self._features(rows)).to(self.centre.device) - self.centre
+        # Only the change is a weight, so that weight decay pulls toward the start.
+        return features @ ((self.start + self.change) * self.length)
+
+    def _features(self, rows: Array) -> Array:
+        vectors = self.inputs.context.text.matrix[rows]
+        if not self.categories:
+            return vectors
+        category = self.inputs.numbers("category", rows) == np.arange(self.categories)
+        return with_categories(vectors, category)
 
 
 class CategoryEncoder(nn.Module):

@@ -1,0 +1,1 @@
+"""LightGBM over past-only signals and the scores of other models."""

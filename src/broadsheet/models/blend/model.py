@@ -1,0 +1,155 @@
+"""`blend`: two small forests that add the signals to the scores of other models."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from broadsheet.arrays import Array
+from broadsheet.models import registry
+from broadsheet.models.base import Contribution, Model
+from broadsheet.models.batch import Batch
+from broadsheet.models.blend import features, fitting, reasons
+from broadsheet.models.blend.config import BlendConfig
+from broadsheet.models.blend.forest import Forest
+from broadsheet.models.blend.taste import Taste
+from broadsheet.models.training_data import TrainingData
+from broadsheet.progress import note
+
+_SHARED_SETTINGS = ("seed", "encoder", "encoder_model", "epochs", "max_steps", "device")
+
+
+class Blend(Model[BlendConfig]):
+    """The list ranker scores a logged impression, and may compare its candidates with each other.
+
+    The open ranker scores each candidate on its own, and serves `rank` and every feed.
+    """
+
+    name = "blend"
+    summary = "LightGBM over past-only counters and the scores of caum and svd-lda"
+    config_type = BlendConfig
+    reads: ClassVar[tuple[str, ...]] = (
+        *("title", "abstract", "body", "entities", "category", "subcategory"),
+        *("published", "time", "user attributes"),
+    )
+    new_items = "scored from their text, and from their counts as soon as they have any"
+    new_readers = "scored from their history; without one, by what is being read"
+    live_history = True
+
+    parts: dict[str, Model[Any]]
+    anchor: str | None  # the part that did best alone, whose score the forests add to
+    taste: Taste
+    open_ranker: Forest
+    list_ranker: Forest | None
+    choices: dict[str, Any]  # what validation showed
+    _material: fitting.Material | None = None
+
+    def fit(self, data: TrainingData) -> None:
+        material = fitting.fit(self, data)
+        self._material = material if self.config.refit and len(data.held) else None
+        if not len(data.held):
+            self._refit_parts(data)
+        used = " and ".join(self.parts) or "no other model"
+        note(f"blend keeps {used} beside its signals.")
+
+    def fit_parts(self, data: TrainingData) -> None:
+        self.parts = {name: self._new_part(name) for name in dict.fromkeys(self.config.parts)}
+        inner = data.split(0.1, self.config.seed)
+        inner = inner if (inner.impressions.label == 1).any() else data.split(0)
+        for part in self.parts.values():
+            part.fit(inner)
+
+    def refit(self, data: TrainingData) -> None:
+        if self._material is not None and self.list_ranker is not None:
+            self.list_ranker = fitting.refit_lists(self._material, self.list_ranker)
+        self._material = None
+        self._refit_parts(data)
+
+    def table(self, batch: Batch) -> tuple[Array, Array]:
+        blocks, nearest = features.signals(self.context, self.taste, batch)
+        scores = {name: part.score(batch) for name, part in self.parts.items()}
+        return features.table_of(blocks, scores), nearest
+
+    def score(self, batch: Batch) -> Array:
+        table, _ = self.table(batch)
+        if self.list_ranker is None or not batch.shown.any():
+            scores = self.open_ranker.score(table)
+        else:
+            scores = self.list_ranker.score(features.with_list_columns(table, batch.offsets))
+            alone = ~batch.shown[batch.owner]
+            scores[alone] = self.open_ranker.score(table[alone])
+        return scores + table[:, features.NAMES.index(self.anchor)] if self.anchor else scores
+
+    def explain(self, query: Batch) -> list[list[Contribution]]:
+        table, nearest = self.table(query)
+        shares = self.open_ranker.shares(table)
+        if self.anchor:
+            # A part's level says nothing, so only its lead over its usual score is its share.
+            column, usual = features.NAMES.index(self.anchor), self.choices["usual_score"]
+            shares[:, column] += table[:, column] - usual
+            shares[:, -1] += usual
+        topics = [Contribution("", 0)] * len(table)
+        if "svd-lda" in self.parts:
+            topics = [
+                max(terms, key=lambda term: (not term.baseline, term.value))
+                for terms in self.parts["svd-lda"].explain(query)
+            ]
+        categories = [self.context.catalog.articles[row].category for row in query.items.tolist()]
+        return reasons.contributions(shares, table, nearest, categories, topics)
+
+    def propose(self, query: Batch, eligible: Array, count: int) -> Array:
+        found = [part.propose(query, eligible, count) for part in self.parts.values()]
+        return np.concatenate([eligible[:0], *found])
+
+    def refresh(self, rows: Array) -> None:
+        self.taste.refresh(rows)
+        for part in self.parts.values():
+            part.refresh(rows)
+
+    def forget(self, user: int) -> None:
+        for part in self.parts.values():
+            part.forget(user)
+
+    def dump(self) -> dict[str, Any]:
+        return {
+            # With their settings, so that a change of their defaults leaves this model as it is.
+            "parts": {
+                name: {"config": part.config.model_dump(mode="json"), "state": part.dump()}
+                for name, part in self.parts.items()
+            },
+            "anchor": self.anchor,
+            "taste": self.taste.saved,
+            "columns": features.LIST_NAMES,
+            "open_ranker": self.open_ranker.text,
+            "list_ranker": None if self.list_ranker is None else self.list_ranker.text,
+            "choices": self.choices,
+        }
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        if tuple(saved["columns"]) != features.LIST_NAMES:
+            raise ValueError("its rankers read other signals than this release computes")
+        self.parts = {}
+        for name in filter(saved["parts"].__contains__, features.PARTS):
+            kind, part = registry.model_type(name), saved["parts"][name]
+            self.parts[name] = kind(
+                registry.configure(kind, "default", part["config"]), self.context
+            )
+            self.parts[name].restore(part["state"])
+        self.anchor, self.choices = saved["anchor"], saved["choices"]
+        self.taste = Taste(self.context, saved["taste"])
+        self.open_ranker, self.list_ranker = Forest(saved["open_ranker"], len(features.NAMES)), None
+        if saved["list_ranker"] is not None:
+            self.list_ranker = Forest(saved["list_ranker"], len(features.LIST_NAMES))
+
+    def _new_part(self, name: str) -> Model[Any]:
+        kind = registry.model_type(name)
+        known = kind.config_type.model_fields  # type: ignore[misc]
+        shared = {key: getattr(self.config, key) for key in _SHARED_SETTINGS if key in known}
+        settings = {key: value for key, value in shared.items() if value is not None}
+        if name != "caum":
+            settings.pop("epochs", None)
+        return kind(registry.configure(kind, "default", settings), self.context)
+
+    def _refit_parts(self, data: TrainingData) -> None:
+        for part in self.parts.values():
+            part.refit(data)
+        self.taste = Taste.fit(self.context, data)

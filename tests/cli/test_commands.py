@@ -1,0 +1,91 @@
+import json
+import logging
+import subprocess
+import sys
+
+import polars as pl
+import pytest
+
+from broadsheet.cli.app import main
+
+
+@pytest.fixture
+def run(monkeypatch, capsys, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    logger = logging.getLogger("broadsheet")
+    monkeypatch.setattr(logger, "handlers", [])
+    monkeypatch.setattr(logger, "propagate", True)
+
+    def run(line, status=0):
+        monkeypatch.setattr(sys, "argv", ["broadsheet", *line.split()])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        out, err = capsys.readouterr()
+        assert stop.value.code == status, err
+        return err if status else json.loads(out) if "--json" in line else out
+
+    run("simulate data --users 30 --items 100 --impressions 400")
+    return run
+
+
+def test_from_a_log_to_a_feed(run, tmp_path):
+    run("train data --model similar-text --set encoder=words --holdout 0.25 --out model")
+    result = run("evaluate model data --json --recall 20")
+    assert result["auc"] > result["popular"]["auc"]
+    assert result["already_known"] == 300
+    assert f"{result['auc']:.4f}" in run("evaluate model data")
+    assert run("update model data --json")["events"] > 100
+    assert run("update model data --json")["events"] == 0
+    feed = run("recommend model --user u1 -k 4 --json")
+    assert len(feed) == 4
+    assert feed[0]["reason"].startswith("because you read")
+    assert feed[0]["title"] in run("recommend model --user u1")
+    parts = run(f"explain model {feed[0]['item']} --user u1 --json")
+    assert sum(part["contribution"] for part in parts) == pytest.approx(feed[0]["score"], abs=1e-5)
+    assert len(run("similar model n90 -k 3 --json")) == 3
+    run("recommend model --all -k 4 --out feeds.parquet")
+    everyone = pl.read_parquet(tmp_path / "feeds.parquet")
+    assert everyone.filter(user="u1")["item"].to_list() == [row["item"] for row in feed]
+    assert run("predict model data --out scores.csv --json")["candidates"] == len(
+        pl.read_csv(tmp_path / "scores.csv")
+    )
+    assert sorted(path.name for path in tmp_path.iterdir()) == [
+        "data",
+        "feeds.parquet",
+        "model",
+        "scores.csv",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("train nowhere --model caum --set epocs=3 --out m", "'epocs'. Did you mean 'epochs'"),
+        ("train data --model caum --set epochs=many --out m", "epochs='many'"),
+        ("train data --model cuam --out m", "Did you mean 'caum'"),
+        ("train data --model popular --preset paper --out m", "no preset 'paper'"),
+        ("train data --model popular --out data", "would delete"),
+        ("train nowhere --model popular --out m", "nowhere"),
+        ("evaluate data data", "is not a model"),
+        ("predict data data --out scores.xml", ".parquet"),
+        ("recommend data", "--user"),
+    ],
+)
+def test_a_mistake_exits_2_and_names_its_cause(run, line, cause):
+    assert cause in run(line, status=2)
+
+
+def test_models_are_listed_with_their_settings(run):
+    models = {model["name"]: model for model in run("models --json")}
+    assert models["caum"]["presets"]["paper"]["heads"] == 20
+    assert "candidate_cnn" in run("models caum")
+
+
+def test_help_imports_nothing_heavy():
+    code = (
+        "import sys, broadsheet; from broadsheet.cli.app import app\n"
+        "app(['--help'], standalone_mode=False)\n"
+        "assert not {'torch', 'numba', 'polars'} & set(sys.modules)"
+    )
+    assert b"recommend" in subprocess.check_output([sys.executable, "-c", code])
