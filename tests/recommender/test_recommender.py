@@ -86,7 +86,9 @@ def test_an_erased_reader_is_not_in_the_saved_model(rec, tmp_path):
 
 def test_a_new_process_gives_the_same_scores(rec, tmp_path):
     rec.save(tmp_path / "model")
-    code = "import sys, broadsheet; print(broadsheet.load(sys.argv[1]).recommend(user='u1').write_json())"
+    code = (
+        "import sys, broadsheet as b; print(b.load(sys.argv[1]).recommend(user='u1').write_json())"
+    )
     printed = subprocess.check_output([sys.executable, "-c", code, tmp_path / "model"])
     assert json.loads(printed) == rec.recommend(user="u1").to_dicts()
 

@@ -25,6 +25,7 @@ from broadsheet.models.base import Model
 from broadsheet.models.batch import Batch
 from broadsheet.models.examples import Protocol
 from broadsheet.models.plain import Popular
+from broadsheet.progress import note
 from broadsheet.recommender import feed
 from broadsheet.recommender.intake import EventIntake, numbered
 from broadsheet.recommender.ranking import Ranking, in_words, main_reason
@@ -121,19 +122,12 @@ class Recommender:
         """The parts of one score, largest first. Their `contribution` column sums to the score."""
         with self.lock:
             query, notes = self.query(user, history, time)
-            Ranking.of(self.catalog, [], [], None, notes).to_frame()
-            (shares,) = self.model.explain(query.with_items(self.item_rows([item])))
-            names = self.catalog.ids.names
-            rows = [
-                (
-                    in_words(self.catalog, share),
-                    share.value,
-                    names[share.item] if share.item >= 0 else None,
-                )
-                for share in sorted(shares, key=lambda share: -share.value)
-            ]
-        schema = {"reason": pl.String, "contribution": pl.Float64, "item": pl.String}
-        return pl.DataFrame(rows, schema, orient="row")
+            shares = self.shares(item, query)
+        for message in notes:
+            note(message)
+        return pl.DataFrame(
+            shares, {"reason": pl.String, "contribution": pl.Float64, "item": pl.String}
+        )
 
     def history(self, user: str) -> list[str]:
         """The articles that a reader has read or liked, oldest first."""
@@ -269,6 +263,17 @@ class Recommender:
         picks = feed.page_of(tiers, context, query, rules)
         found, scores = [pick.row for pick in picks], [pick.score for pick in picks]
         return Ranking.of(self.catalog, found, scores, ["similar text"] * len(picks), [])
+
+    def shares(self, item: str, query: Batch) -> list[dict[str, Any]]:
+        (shares,) = self.model.explain(query.with_items(self.item_rows([item])))
+        return [
+            {
+                "reason": in_words(self.catalog, share),
+                "contribution": share.value,
+                "item": self.catalog.ids.names[share.item] if share.item >= 0 else None,
+            }
+            for share in sorted(shares, key=lambda share: -share.value)
+        ]
 
     def item_rows(self, items: Sequence[str]) -> Array:
         rows = self.catalog.ids.rows(items := _ids(items, "items"))

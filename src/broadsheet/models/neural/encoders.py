@@ -134,8 +134,3 @@ class CategoryEncoder(nn.Module):
 
     def forward(self, rows: Array) -> Tensor:
         return self.embedding(rows)[0][:, 0]  # type: ignore[no-any-return]
-
-
-def text_encoder(inputs: Inputs, width: int, words: Callable[[], nn.Module]) -> nn.Module:
-    """The configured encoder: the pretrained one, or the architecture's own over words."""
-    return SentenceEncoder(inputs, width) if inputs.config.encoder == "pretrained" else words()
