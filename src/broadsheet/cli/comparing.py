@@ -1,8 +1,10 @@
 """`compare` and `experiment`."""
 
+import shutil
+import sys
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import typer
 
@@ -52,6 +54,14 @@ class Experiment(StrEnum):
     speed = "speed"
 
 
+class _Design(NamedTuple):
+    models: str
+    settings: dict[str, Any]
+    seeds: int
+    metric: str
+    against: str | None
+
+
 def compare(
     train: Train,
     test: Test = None,
@@ -78,13 +88,10 @@ def compare(
     if feedback_delay is not None:
         settings["feedback_delay"] = feedback_delay
     _check(reports)
+    options = read_options(columns, values, like_from, anonymous, day_order)
+    design = _Design(",".join(models or ()), settings, seeds, metric, against)
     result = _compared(
-        *(train, test, read_options(columns, values, like_from, anonymous, day_order)),
-        *(",".join(models or ()), settings, seeds, metric, against),
-        refit=refit,
-        frozen=frozen,
-        runs=runs,
-        fresh=fresh,
+        train, test, options, design, refit=refit, frozen=frozen, runs=runs, fresh=fresh
     )
     _show(result, reports, json)
 
@@ -130,41 +137,28 @@ def experiment(
         if name == Experiment.ablation:
             chosen, switches = experiments.ablation(preset)
             settings, against = settings | switches, against or experiments.BASE
-        result = _compared(
-            *(train, test, options, ",".join([*chosen, *(models or ())]), settings),
-            *(seeds, metric, against),
-            refit=refit,
-            runs=runs,
-            fresh=fresh,
-        )
+        design = _Design(",".join([*chosen, *(models or ())]), settings, seeds, metric, against)
+        result = _compared(train, test, options, design, refit=refit, runs=runs, fresh=fresh)
     _show(result, reports, json)
 
 
 def _compared(
-    train: str,
-    test: str | None,
-    options: dict[str, Any],
-    models: str,
-    settings: dict[str, Any],
-    seeds: int,
-    metric: str,
-    against: str | None,
-    **rest: Any,
+    train: str, test: str | None, options: dict[str, Any], design: _Design, **rest: Any
 ) -> dict[str, Any]:
     from broadsheet.data.reading import read
     from broadsheet.evaluation.comparison.compare import check_options, compare
     from broadsheet.evaluation.comparison.entries import entries_of
 
     # A typing error should not have to wait for a large log to be read.
-    check_options(entries_of(models, settings, False), seeds, metric, against)
+    entries = entries_of(design.models, design.settings, False)
+    check_options(entries, design.seeds, design.metric, design.against)
     earlier = read(train, **options)
     if test is None:
         earlier, later = earlier.split(0.2)
         earlier.source, later.source = f"four fifths of {train}", f"the last fifth of {train}"
     else:
         later = read(test, **options)
-    rest |= {"settings": settings, "seeds": seeds, "metric": metric, "against": against}
-    return compare(earlier, later, models, isolate=True, **rest)
+    return compare(earlier, later, isolate=True, **design._asdict(), **rest)
 
 
 def _timed(
@@ -197,8 +191,11 @@ def _show(result: dict[str, Any], reports: list[Path] | None, json: bool) -> Non
         return
     page = Page.of(result)
     print_line(page.heading)
+    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else 200
     for table in page.tables:
-        print_table(table.columns, table.rows, f"\n{table.title}")
+        print_line(f"\n{table.title}")
+        for at, (columns, *rows) in enumerate(table.pieces(width)):
+            print_table(columns, rows, " " if at else "")
         if table.caption:
             print_line(table.caption)
     if page.remarks:

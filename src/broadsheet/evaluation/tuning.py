@@ -2,9 +2,8 @@
 
 import json
 import math
-import sys
 from collections.abc import Mapping
-from contextlib import redirect_stdout, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -73,8 +72,7 @@ def tune(
         tried = {key: value_of(value) for key, value in trial["proposal"].items()}
         values = registry.configure(kind, preset, base | tried).model_dump(mode="json")
         trial["settings"] = {key: values[key] for key in ranges}
-        with redirect_stdout(sys.stderr):
-            result = train(log, kind, preset=preset, **values).facts.validation
+        result = train(log, kind, preset=preset, **values).facts.validation
         if not result or result[metric] is None:
             raise BroadsheetError(f"The validation slice gives {kind.name} no {metric}.")
         trial["value"] = result[metric]

@@ -95,10 +95,7 @@ def _perform(runs: list[Run], train: Log, test: Log, isolate: bool) -> list[dict
     entries = [run.entry for run in runs]
     call = attempt
     if isolate:
-        modules = {base.__module__ for entry in entries for base in entry.kind.__mro__}
-        if any("title" in entry.kind.reads for entry in entries):
-            modules.add("broadsheet.text.latent")
-        call = Workers(sorted(name for name in modules if name.startswith("broadsheet."))).attempt
+        call = Workers(_modules(entries)).attempt
     pretrained = [one.settings for one in entries if one.settings["encoder"] == "pretrained"]
     for encoder in {settings["encoder_model"] for settings in pretrained}:
         # If this fails, so do the runs that need it, and they say why.
@@ -112,6 +109,15 @@ def _perform(runs: list[Run], train: Log, test: Log, isolate: bool) -> list[dict
     return failures
 
 
+def _modules(entries: list[Entry]) -> list[str]:
+    """What the runs would each spend a second or more importing."""
+    homes = {base.__module__ for entry in entries for base in entry.kind.__mro__}
+    modules = sorted(name for name in homes if name.startswith("broadsheet."))
+    if any("title" in one.kind.reads and one.settings["encoder"] == "words" for one in entries):
+        modules.append("sklearn.utils.extmath")
+    return modules
+
+
 def _notes(result: dict[str, Any]) -> list[str]:
     notes = []
     if single := [one["model"] for one in result["models"] if len(one["seeds"]) == 1]:
@@ -119,6 +125,8 @@ def _notes(result: dict[str, Any]) -> list[str]:
             f"With one seed of {', '.join(single)}, the test allows for other readers but not "
             "for other seeds: it speaks of these trained models, not of their methods."
         )
+    if any(len(one["seeds"]) == 2 for one in result["models"]):
+        notes.append("Two seeds show little of how seeds vary, so p is rough. Publish with five.")
     for one in result["models"]:
         if len(one["seeds"]) < result["seeds"]:
             notes.append(

@@ -57,7 +57,7 @@ def entries_of(models: Choices, settings: Mapping[str, Any], refit: bool) -> lis
     entries, known = [], set()
     for name, choice, preset in parsed:
         kind = _kind(choice)
-        fields = kind.config_type.model_fields  # type: ignore[misc]
+        fields = kind.config_type.model_fields
         known |= set(fields)
         own = {key: value for key, value in settings.items() if key in fields}
         for key, value in settings.items():

@@ -36,6 +36,8 @@ def quality(result: dict[str, Any]) -> Figure:
     gaps.axvline(0, color="black", linewidth=0.8)
     means.set_yticks(range(len(models)), [_text(one["label"]) for one in models])
     means.set_ylim(-0.6, len(models) - 0.4)
+    for axes in (means, gaps):
+        axes.locator_params("x", nbins=5)
     _finish(means, metric)
     _finish(gaps, _text(f"difference from {result['reference']}"))
     return figure

@@ -1,4 +1,4 @@
-"""Imported by the fork server, so that no run's time includes a library's start.
+"""Imported by the fork server, so that the large libraries start once and not in every run.
 
 Nothing here may start a thread pool, which a fork would inherit without its threads.
 """

@@ -5,7 +5,6 @@ import shutil
 import sys
 import time
 from collections.abc import Callable
-from contextlib import redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -74,22 +73,18 @@ class Run:
             raise BroadsheetError(f"{entry.model} changed during the comparison. Run it again.")
         resumed = any(self.checkpoints.glob("*"))
         settings = entry.settings | {"seed": self.seed}
-        # A model's own prints must not end up in a result on stdout.
-        with redirect_stdout(sys.stderr):
-            wall, cpu = time.perf_counter(), time.process_time()
-            rec = train(
-                earlier, kind, preset=entry.preset, checkpoints=self.checkpoints, **settings
+        wall, cpu = time.perf_counter(), time.process_time()
+        rec = train(earlier, kind, preset=entry.preset, checkpoints=self.checkpoints, **settings)
+        wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+        replay = Replay.of(rec, later, frozen=self.frozen)
+        model, started = replay.rec.model, time.perf_counter()
+        if not (replay.examples.label == 1).any():
+            raise BroadsheetError(
+                f"{later.source} holds no click that is not in {earlier.source}. "
+                "Compare on a later log."
             )
-            wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
-            replay = Replay.of(rec, later, frozen=self.frozen)
-            model, started = replay.rec.model, time.perf_counter()
-            if not (replay.examples.label == 1).any():
-                raise BroadsheetError(
-                    f"{later.source} holds no click that is not in {earlier.source}. "
-                    "Compare on a later log."
-                )
-            scores = score_all(model, replay.examples.batch)
-            scoring, latency = time.perf_counter() - started, _latency(replay)
+        scores = score_all(model, replay.examples.batch)
+        scoring, latency = time.perf_counter() - started, _latency(replay)
         groups, rmse = _groups(replay, scores), None
         if model.scale != "rank":
             rmse = measure(replay.examples, scores, replay.novelty, model.scale)["rmse"]

@@ -48,15 +48,18 @@ def scoring_times(
     timed, failures, notes = [], [], []
 
     def time_one(entry: Entry) -> None:
-        brief = {"max_steps": 1, "validation": 0} if "max_steps" in entry.settings else {}
-        rec = train(log, entry.kind, preset=entry.preset, **entry.settings | brief)
+        brief = dict(entry.settings)
+        if "max_steps" in brief:
+            brief |= {"max_steps": 1, "validation": 0}
+        rec = train(log, entry.kind, preset=entry.preset, **brief)
         query, _ = rec.query(user, history)
         queries = [query.with_items(np.resize(rows, count)) for count in counts]
-        forms = {"": lambda batch: partial(rec.model.score, batch)}
+        forms: dict[str, list[Callable[[], object]]] = {}
+        forms[""] = [partial(rec.model.score, batch) for batch in queries]
         if rec.model.name == "caum":
-            forms[", unfactorised"] = partial(_unfactorised, rec.model)
-        for suffix, form in forms.items():
-            times = [_median(form(batch)) for batch in queries]
+            forms[", unfactorised"] = [_unfactorised(rec.model, batch) for batch in queries]
+        for suffix, calls in forms.items():
+            times = [_median(call) for call in calls]
             names = {"model": entry.name + suffix, "label": entry.name + suffix}
             timed.append(names | {"milliseconds": times, "settings": entry.settings})
 

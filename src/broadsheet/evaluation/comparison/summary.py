@@ -8,7 +8,7 @@ import numpy as np
 from broadsheet.arrays import Array
 from broadsheet.errors import BroadsheetError
 from broadsheet.evaluation.comparison.runs import Run
-from broadsheet.evaluation.comparison.significance import LEVEL, clusters_of, estimate, paired_tests
+from broadsheet.evaluation.comparison.significance import LEVEL, Means
 from broadsheet.metrics.ranking import NAMES
 
 COSTS = ("train_seconds", "train_cpu_seconds", "score_seconds", "latency_ms", "peak_mb")
@@ -31,10 +31,9 @@ def summarise_runs(runs: dict[str, list[Run]], metric: str, against: str | None)
                 f"{run.entry.name} was measured on other rankings than {first.entry.name}, "
                 "so they cannot be paired. Run again with --fresh."
             )
-    clusters = clusters_of(groups["reader"].to_numpy())
     values = {name: _column(seeds, metric) for name, seeds in runs.items()}
-    ranked = sorted(values, key=lambda name: -values[name].mean())
-    tests = paired_tests(clusters, {name: values[name] for name in ranked}, against)
+    means = Means(groups["reader"].to_numpy(), values)
+    best = means.ranked()[0]
     pairs = {
         pair: {
             "difference": found.value,
@@ -43,17 +42,17 @@ def summarise_runs(runs: dict[str, list[Run]], metric: str, against: str | None)
             "p_adjusted": adjusted,
             "significant": adjusted < LEVEL,
         }
-        for pair, (found, adjusted) in tests.items()
+        for pair, (found, adjusted) in means.tests(against).items()
     }
     untested = dict.fromkeys(
         ("difference", "difference_interval", "p", "p_adjusted", "significant")
     )
-    reference = against or ranked[0]
+    reference = against or best
     length = np.digitize(groups["history"].to_numpy(), list(_HISTORIES.values())) - 1
     models = []
     for name, seeds in runs.items():
         own, among_new = values[name], _column(seeds, f"new_{metric}")
-        interval = estimate(clusters, own).interval
+        interval = means.estimate(name).interval
         models.append(
             {
                 **_figures(seeds),
@@ -67,10 +66,10 @@ def summarise_runs(runs: dict[str, list[Run]], metric: str, against: str | None)
     return {
         "protocol": "; or ".join(dict.fromkeys(s[0].facts()["protocol"] for s in runs.values())),
         "groups": len(groups),
-        "readers": int(clusters.max()) + 1,
+        "readers": means.readers,
         "already_known": facts["already_known"],
         "metric": metric,
-        "best": ranked[0],
+        "best": best,
         "reference": reference,
         "models": models,
         "pairs": [{"model": one, "against": other, **test} for (one, other), test in pairs.items()],

@@ -18,6 +18,18 @@ class Table:
     bold: set[tuple[int, int]] = field(default_factory=set)  # row and column
     numeric: bool = True
 
+    def pieces(self, width: int) -> list[list[list[str]]]:
+        """The header and rows, cut into pieces that fit a terminal. Each has the first column."""
+        lines = [self.columns, *self.rows]
+        sizes = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        chosen = [[0]]
+        for at in range(1, len(sizes)):
+            used = sum(sizes[column] + 3 for column in chosen[-1])
+            if self.numeric and at > 1 and used + sizes[at] > width:
+                chosen.append([0])
+            chosen[-1].append(at)
+        return [[[line[at] for at in columns] for line in lines] for columns in chosen]
+
 
 def heading(result: dict[str, Any]) -> str:
     seeds = f"{result['seeds']} seed" + "s" * (result["seeds"] > 1)
@@ -39,10 +51,17 @@ def remarks(result: dict[str, Any]) -> list[str]:
     failed: dict[tuple[str, str], list[str]] = {}
     for one in result["failures"]:
         failed.setdefault((one["model"], one["error"]), []).append(str(one["seed"]))
+    noted: dict[str, list[str]] = {}
+    for one in result["models"]:
+        for message in one["notes"]:
+            noted.setdefault(message, []).append(one["model"])
     return [
         *(f"FAILED {name} (seed {', '.join(at)}): {why}" for (name, why), at in failed.items()),
         *result["notes"],
-        *dict.fromkeys(message for one in result["models"] for message in one["notes"]),
+        *(
+            message if names == message.split()[:1] else f"{', '.join(names)}: {message}"
+            for message, names in noted.items()
+        ),
     ]
 
 

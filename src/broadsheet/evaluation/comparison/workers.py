@@ -2,10 +2,13 @@
 
 import logging
 import multiprocessing
+import os
 import signal
 import sys
+import threading
 import traceback
 from collections.abc import Callable, Iterable
+from contextlib import redirect_stdout
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -16,7 +19,9 @@ from broadsheet.progress import logger, note
 def attempt(call: Callable[..., object], *arguments: Any) -> str | None:
     """Call it here, and return what went wrong, if anything did."""
     try:
-        call(*arguments)
+        # A model's own prints must not end up in a result on stdout.
+        with redirect_stdout(sys.stderr):
+            call(*arguments)
     except BroadsheetError as error:
         return str(error)
     except Exception as error:
@@ -42,6 +47,9 @@ class Workers:
         theirs.close()
         try:
             while True:
+                # Once Polars is imported, Ctrl-C does not interrupt a blocking read.
+                if not ours.poll(0.5):
+                    continue
                 finished, message = ours.recv()
                 if finished:
                     process.join(5)
@@ -74,4 +82,12 @@ def _work(parent: Connection, call: Callable[..., object], arguments: tuple[Any,
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     logger.handlers, logger.propagate = [_Forward(parent)], False
+    threading.Thread(target=_end_with_parent, daemon=True).start()
     parent.send((True, attempt(call, *arguments)))
+
+
+def _end_with_parent() -> None:
+    """If the parent is killed outright, hours of training should not go on unseen."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os.kill(os.getpid(), signal.SIGTERM)
