@@ -1,0 +1,89 @@
+import json
+
+import pytest
+
+import broadsheet as bs
+from broadsheet.models import registry
+from broadsheet.models.base import Config
+
+MINE = """
+from broadsheet.models.plain import Random, RandomConfig
+
+class MineConfig(RandomConfig):
+    size: int = 1
+
+class Mine(Random):
+    config_type = MineConfig
+"""
+
+
+@pytest.fixture
+def place(tmp_path):
+    def write(source, name="Mine"):
+        (tmp_path / "my model.py").write_text(source)
+        return f"{tmp_path / 'my model.py'}:{name}"
+
+    return write
+
+
+def test_a_file_is_run_once_and_again_when_it_changes(place):
+    first = registry.model_type(place(MINE))
+    assert registry.model_type(place(MINE)) is first
+    assert registry.model_type(place(MINE.replace("= 1", "= 2"))).config_type().size == 2
+
+
+def test_a_file_may_import_its_neighbour(place, tmp_path):
+    (tmp_path / "neighbour_of_mine.py").write_text("SIZE = 7")
+    source = "from neighbour_of_mine import SIZE" + MINE.replace("= 1", "= SIZE")
+    assert registry.model_type(place(source)).config_type().size == 7
+
+
+@pytest.mark.parametrize(
+    ("source", "name", "message"),
+    [
+        (MINE, "Yours", r"no model class 'Yours'. Try .*:Mine"),
+        (MINE, "MineConfig", "no model class"),
+        ("x = 1\n1 / 0", "Mine", "line 2: ZeroDivisionError"),
+        ("\n\ndef f(:", "Mine", "line 3: SyntaxError"),
+        (MINE + "    name = 'caum'", "Mine", "like a built-in"),
+        (
+            "from broadsheet.models.base import Model\nclass Mine(Model): pass",
+            "Mine",
+            "fit and score and config_type",
+        ),
+    ],
+)
+def test_mistakes_are_named(place, source, name, message):
+    with pytest.raises(bs.BroadsheetError, match=message):
+        registry.model_type(place(source, name))
+
+
+def test_a_missing_file_is_named(tmp_path):
+    with pytest.raises(bs.BroadsheetError, match="does not exist"):
+        registry.model_type(f"{tmp_path}/none.py:Mine")
+
+
+def test_a_typed_config_finds_its_model(place):
+    mine = registry.model_type(place(MINE))
+    assert registry.owner_of(mine.config_type(size=3)) is mine
+
+    class Orphan(Config):
+        pass
+
+    with pytest.raises(bs.BroadsheetError, match="Pass the model's class"):
+        registry.owner_of(Orphan())
+
+
+def test_a_saved_folder_chooses_no_code(place, tmp_path):
+    bs.train(bs.simulate(5, 20, 40).log(), place(MINE)).save(tmp_path / "model")
+    # It inherits the name "random", under which it would open with the wrong code.
+    with pytest.raises(bs.BroadsheetError, match="'Mine', which is not built in"):
+        bs.load(tmp_path / "model")
+    manifest = tmp_path / "model" / "manifest.json"
+    named = place(MINE + f"open({str(tmp_path / 'ran')!r}, 'w').close()")
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"model": named}))
+    with pytest.raises(bs.BroadsheetError, match="not built in"):
+        bs.load(tmp_path / "model")
+    assert not (tmp_path / "ran").exists()
+    bs.load(tmp_path / "model", named)
+    assert (tmp_path / "ran").exists()
