@@ -7,7 +7,18 @@ import sys
 
 import typer
 
-from broadsheet.cli import comparing, data, demo, download, feeds, scoring, serve, training, tuning
+from broadsheet.cli import (
+    comparing,
+    data,
+    demo,
+    download,
+    feeds,
+    scoring,
+    serve,
+    topics,
+    training,
+    tuning,
+)
 from broadsheet.cli.output import printable
 from broadsheet.errors import BroadsheetError
 
@@ -33,6 +44,7 @@ for command in (
     feeds.recommend,
     feeds.similar,
     feeds.explain,
+    topics.topics,
     serve.serve,
     serve.swap,
     serve.backup,

@@ -64,7 +64,7 @@ class ARTM(TopicModel):
             fit.step(times, regularise=3 * (done + times) > self.passes)
             self.history_.append((done + times, fit.log_likelihood()))
         self.log_likelihood_, self._phi = fit.log_likelihood(), fit.phi
-        self.empty_topics_ = ~fit.word_probabilities().any(axis=0) | ~fit.shares().any(axis=0)
+        self.empty_topics_ = (fit.word_probabilities().sum(axis=0) * fit.shares().sum(axis=0)) == 0
         fit.word_probabilities()[:, self.empty_topics_] = 0
         self.components_ = normalised(fit.word_probabilities().T.astype(float, order="C"))
         self.components_[self.empty_topics_] = 0

@@ -7,6 +7,7 @@ from broadsheet.arrays import Array
 from broadsheet.topics.lanes import (
     GROUP,
     LANES,
+    Lanes,
     aligned,
     inlined,
     load,
@@ -168,7 +169,7 @@ def _expect(
                     if uses[entry] > 2:
                         log_likelihood += uses[entry] * np.log(chance)
                     else:
-                        product *= chance * (chance if uses[entry] == 2 else np.float32(1))
+                        product *= np.float64(chance) * (chance if uses[entry] == 2 else 1.0)
                     if product < 1e-250:
                         log_likelihood, product = log_likelihood + np.log(product), 1.0
             log_likelihood += np.log(product)
@@ -222,7 +223,7 @@ def _dot(a: Array, a_start: int, b: Array, b_start: int, width: int) -> np.float
 
 @inlined
 def _add_scaled(
-    target: Array, start: int, scale: float, source: Array, source_start: int, width: int
+    target: Array, start: int, scale: Lanes, source: Array, source_start: int, width: int
 ) -> None:
     for at in range(0, width, GROUP):
         for step in range(0, GROUP, LANES):

@@ -186,7 +186,7 @@ def _weigh(state: State, work: Workspace, word: np.uint64, coming: np.uint64) ->
 def _draw_rare(
     state: State,
     work: Workspace,
-    word: int,
+    word: np.int64,
     old: np.uint32,
     mass: float,
     u: float,

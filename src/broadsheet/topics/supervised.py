@@ -45,7 +45,8 @@ class _Supervised(LDA):
         counts = self._new_counts(counts)
         threads = thread_count(self.threads, counts.nnz)
         expected = expected_counts(counts, self._topics, self.alpha, threads)
-        return normalised(expected[:, : len(self.coef_)]) @ self.coef_ + self.intercept_
+        shares = normalised(expected[:, : len(self.coef_)])
+        return np.asarray(shares @ self.coef_ + self.intercept_)
 
     def _regress(self, shares: Array) -> None:
         raise NotImplementedError

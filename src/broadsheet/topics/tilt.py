@@ -135,7 +135,7 @@ def _expand(
 
 
 @inlined
-def follow(tilt: Tilt, work: Workspace, document: int, topic: int, step: float) -> None:
+def follow(tilt: Tilt, work: Workspace, document: int, topic: int | np.uint32, step: float) -> None:
     """Bring `g - H d` up to date after the share of `topic` has changed by `step`."""
     width = len(work.factors)
     row = np.int64(topic) * width

@@ -40,6 +40,9 @@ class TopicalConfig(SvdPlusPlusConfig):
     """Passes over the text. By default 100, and down to 30 for over two million tokens."""
     joint: bool = True
     """Let votes shape the topics. If false, topics are learned first and tastes after."""
+    slack: float = Field(0.03, ge=1e-3, le=1)
+    """While topics are learned, the share of its usual variance left to an item's own bias and
+    factors. The less there is, the more of the votes the topics must explain."""
     wording: bool = True
     """Also predict an item's bias and factors from its single words, spelling and length."""
     vectors: bool = True

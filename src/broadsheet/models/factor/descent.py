@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from broadsheet.arrays import Array
-from broadsheet.topics.lanes import LANES, inlined, load, loop, spread, store, total
+from broadsheet.topics.lanes import LANES, Lanes, inlined, load, loop, spread, store, total
 
 
 @loop
@@ -69,9 +69,9 @@ def descend(
 
 
 @inlined
-def _stepped(steps: Array, at: int, width: int, value: float, gradient: float) -> float:
+def _stepped(steps: Array, at: int, width: int, value: Lanes, gradient: Lanes) -> Lanes:
     moved = load(steps, at + width) * value + load(steps, at + 2 * width)
-    return moved + load(steps, at) * gradient  # type: ignore[no-any-return]
+    return moved + load(steps, at) * gradient
 
 
 @loop
@@ -82,41 +82,3 @@ def pair_scores(readers: Array, items: Array, reader_of: Array, item_of: Array, 
         for at in range(0, width, LANES):
             sums += load(readers, here + at) * load(items, row + at)
         out[pair] = total(sums)
-
-
-@loop
-def ridge_pass(
-    features: tuple[Array, Array, Array],
-    dense: Array,
-    order: Array,
-    targets: Array,
-    trust: Array,
-    duals: Array,
-    weights: Array,
-) -> None:
-    """One pass of dual coordinate descent, for a weighted ridge regression in each column.
-
-    At the optimum `duals = trust * (targets - predictions)`. The weights, first those of the
-    dense features and then of the sparse ones, are kept equal to `features.T @ duals`.
-    """
-    offsets, columns, values = features
-    width, skipped = weights.shape[1], dense.shape[1]
-    for row in order:
-        for at in range(0, width, LANES):
-            guess, other, norm = spread(0), spread(0), np.float32(0)
-            for column in range(skipped):
-                guess += dense[row, column] * load(weights, column * width + at)
-                norm += dense[row, column] ** 2
-            for entry in range(offsets[row], offsets[row + 1]):
-                other += values[entry] * load(weights, (skipped + columns[entry]) * width + at)
-                norm += values[entry] ** 2
-            here = row * width + at
-            weight, dual = load(trust, here), load(duals, here)
-            change = (weight * (load(targets, here) - guess - other) - dual) / (1 + weight * norm)
-            store(duals, here, dual + change)
-            for column in range(skipped):
-                place = column * width + at
-                store(weights, place, load(weights, place) + dense[row, column] * change)
-            for entry in range(offsets[row], offsets[row + 1]):
-                place = (skipped + columns[entry]) * width + at
-                store(weights, place, load(weights, place) + values[entry] * change)

@@ -13,7 +13,7 @@ from broadsheet.models.factor.layout import Content
 from broadsheet.models.factor.wording import Wording
 
 # The prior size of each block's weights, relative to an item's own deviation.
-_TOPICS_ALONE, _TOPICS_AMONG_OTHERS, _VECTORS = 0.3, 0.1, 0.4
+_TOPICS_ALONE, _TOPICS_AMONG_OTHERS, _PRETRAINED_VECTORS, _WORD_VECTORS = 0.3, 0.1, 0.4, 0.2
 
 
 @dataclass(frozen=True)
@@ -29,19 +29,27 @@ class Describer:
 
     @classmethod
     def fit(
-        cls, shares: Array, vectors: Array, personal: bool, wording: Wording | None
+        cls,
+        shares: Array,
+        vectors: Array,
+        personal: bool,
+        wording: Wording | None,
+        pretrained: bool = False,
     ) -> "Describer":
         """A row of zeros in `shares` or `vectors` stands for an item without that text."""
         alone = wording is None and not vectors.shape[1]
         centres, stretches, strengths = [], [], []
         topical = _TOPICS_ALONE if alone else _TOPICS_AMONG_OTHERS
-        for block, strength in (shares, topical), (vectors, _VECTORS):
+        vectorial = _PRETRAINED_VECTORS if pretrained else _WORD_VECTORS
+        for block, size in (shares, topical), (vectors, vectorial):
             known = block[block.any(axis=1)] if block.any() else block
             centres.append(known.mean(axis=0))
             stretches.append(np.full(block.shape[1], max(known.var(axis=0).sum(), 1e-4) ** -0.5))
-            strengths.append(np.full(block.shape[1], strength))
-        rows = (np.concatenate(row, dtype=np.float32) for row in (centres, stretches, strengths))
-        return cls(shares.shape[1], *rows, personal, wording)  # type: ignore[call-arg, arg-type]
+            strengths.append(np.full(block.shape[1], size))
+        centre, stretch, strength = (
+            np.concatenate(row, dtype=np.float32) for row in (centres, stretches, strengths)
+        )
+        return cls(shares.shape[1], centre, stretch, strength, personal, wording)
 
     def dense(self, shares: Array, vectors: Array) -> Array:
         """Where text is missing, the content is average."""
@@ -73,4 +81,5 @@ class Describer:
 
     @classmethod
     def restore(cls, saved: dict[str, Any]) -> "Describer":
-        return cls(**saved | {"wording": saved["wording"] and Wording(**saved["wording"])})
+        fields: dict[str, Any] = {"wording": saved["wording"] and Wording(**saved["wording"])}
+        return cls(**saved | fields)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -52,15 +53,15 @@ class Groups:
 
     @property
     def names(self) -> list[str]:
-        """Such as `gender F, age up to 25`, with `other` where a smaller group is left out."""
+        """Such as `gender f, age up to 25`, with `others` where a smaller group is left out."""
         names = []
         for key in self.keys:
             parts = [
                 f"{name} {value or 'unknown'}" for name, value in zip(self.cuts, key, strict=False)
             ]
             split = any(len(other) > len(key) and other[: len(key)] == key for other in self.keys)
-            names.append(", ".join([*parts, "others"] if split else parts) or "all readers")
-        return names
+            names.append(", ".join([*parts, "others"] if split else parts))
+        return ["all readers", *names[1:]]
 
     def of(self, attributes: pl.DataFrame, count: int) -> Array:
         """The group of each of `count` readers."""
@@ -92,6 +93,6 @@ def _labels(attributes: pl.DataFrame, name: str, cuts: list[float] | None) -> li
         # A later table may turn a column of whole numbers into one of floats.
         return ["" if v is None else str(v).removesuffix(".0").casefold() for v in attributes[name]]
     numbers = attributes[name].cast(pl.Float64, strict=False).to_numpy()
-    inner = [f"over {low:g} up to {high:g}" for low, high in zip(cuts, cuts[1:], strict=False)]
+    inner = [f"over {low:g} up to {high:g}" for low, high in pairwise(cuts)]
     bins = np.array([f"up to {cuts[0]:g}", *inner, f"over {cuts[-1]:g}", ""])
     return list(bins[np.where(np.isnan(numbers), -1, np.searchsorted(cuts, numbers))].tolist())

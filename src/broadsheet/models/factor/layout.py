@@ -36,6 +36,8 @@ class Content:
     strength: Array = field(default_factory=lambda: np.zeros(0, np.float32))
     # Whether readers differ in their weights, and text predicts factors as well as the bias.
     personal: bool = False
+    # Below 1, the variances of the items' own deviations are held at this share of the usual.
+    slack: float = 1.0
 
     @classmethod
     def none(cls, items: int) -> "Content":

@@ -59,7 +59,8 @@ class Learner:
         items, readers, votes = self.items, self.readers, self.votes
         order, self._epochs = self._random.permutation(len(votes.users)), self._epochs + 1
         with np.errstate(all="ignore"):
-            rates, prior = np.float32([rate * self.config.learning_rate]), self.reader_prior()
+            rates = np.full(1, rate * self.config.learning_rate, np.float32)
+            prior = self.reader_prior()
             steps = items.steps(rates[0], *(self._curvature * m for m in readers.moments(prior)))
             squares, slopes = descend(
                 (votes.offsets, votes.item, self._targets),
@@ -79,7 +80,7 @@ class Learner:
                 "Lower it: the default is 1."
             )
         settled = self._epochs > _EPOCHS_TO_SETTLE
-        readers.shift(items.pool(self._random, settled) + readers.pool(prior, order, settled))
+        readers.shift(items.pool(settled) + readers.pool(prior, settled))
         if self.noise:
             self.noise = float(np.clip(error, 0.05, 1))
         self._curvature = 1 / self.noise if self.noise else max(slopes / len(votes.item), 0.02)

@@ -4,8 +4,9 @@ import numpy as np
 from scipy import sparse
 
 from broadsheet.arrays import Array
-from broadsheet.models.factor.descent import ridge_pass
-from broadsheet.topics.lanes import aligned
+
+# Each update starts from the last, so a few steps an epoch add up. Sparse steps cost far more.
+_DENSE_STEPS, _SPARSE_STEPS = 5, 2
 
 
 def predict(weights: Array, dense: Array, features: sparse.csr_array) -> Array:
@@ -21,20 +22,32 @@ class Ridge:
 
     def __init__(self, features: sparse.csr_array, dense_width: int, width: int) -> None:
         self.features = features
-        self.weights = aligned(dense_width + features.shape[1], width)
+        self.weights = np.zeros((dense_width + features.shape[1], width), np.float32)
+        """First those of the dense features, then of the sparse ones."""
         self.norms = features.power(2).sum(axis=1)
-        self._duals = aligned(features.shape[0], width)
-        index = features.indptr.astype(np.int64), features.indices.astype(np.int32)
-        self._parts = *index, features.data.astype(np.float32)
 
     def predict(self, dense: Array) -> Array:
         return predict(self.weights, dense, self.features)
 
-    def update(self, dense: Array, means: Array, own: Array, trust: Array, order: Array) -> Array:
-        """New prior means. `trust` is the share of each deviation's precision due to its votes."""
-        # What the votes alone say, before the prior pulled it in.
-        targets = np.ascontiguousarray(means + own / np.maximum(trust, 1e-12), np.float32)
-        self.weights[: dense.shape[1]] = dense.T @ self._duals
-        trust = np.ascontiguousarray(trust, np.float32)
-        ridge_pass(self._parts, dense, order, targets, trust, self._duals, self.weights)
-        return self.predict(dense)
+    def update(self, dense: Array, own: Array, trust: Array) -> Array:
+        """Take conjugate gradient steps in every column, and return the change to the means.
+
+        `own` holds the deviations, and `trust` the share of their precision that votes give.
+        """
+        change, direction = np.zeros_like(own), np.zeros_like(self.weights)
+        previous = np.full(own.shape[1], np.inf, np.float32)
+        for _ in range(_SPARSE_STEPS if self.features.nnz else _DENSE_STEPS):
+            left = own - trust * change
+            gradient = np.vstack([dense.T @ left, self.features.T @ left]) - self.weights
+            size = _dots(gradient, gradient) + np.float32(1e-20)
+            direction, previous = gradient + size / previous * direction, size
+            moved = predict(direction, dense, self.features)
+            bend = _dots(direction, direction) + _dots(moved, trust * moved) + np.float32(1e-20)
+            step = _dots(gradient, direction) / bend
+            self.weights += step * direction
+            change += step * moved
+        return change
+
+
+def _dots(a: Array, b: Array) -> Array:
+    return np.asarray(np.einsum("rc,rc->c", a, b))

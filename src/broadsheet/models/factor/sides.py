@@ -68,6 +68,7 @@ class ItemSide:
         factor = _ALL_FACTORS * unit / np.sqrt(config.factors or 1) / config.shrinkage
         self._variance[FACTORS : FACTORS + config.factors] = factor
         self._learned = self._variance > 2 * _FIXED
+        self._variance[self._learned] *= content.slack
         self._linked = self._learned & (content.personal | (np.arange(self.free) == ITEM_BIAS))
         self._precisions = np.zeros(self.free, np.float32)
         self.uncertainty = np.zeros(self.vectors.shape[1], np.float32)
@@ -95,17 +96,16 @@ class ItemSide:
         step, pull = rate * posterior, 1 / self._variance / np.maximum(counts, 1)
         return np.stack([step, 1 - step * (pull + shrinkage), step * pull * self.means], axis=1)
 
-    def pool(self, random: np.random.Generator, settled: bool) -> float:
+    def pool(self, settled: bool) -> float:
         """Returns what the intercept must gain."""
         evidence = self._counts[:, None] * (self._precisions * self._variance * self._learned)
         trust, own = evidence / (1 + evidence), self.vectors[:, : self.free] - self.means
         level, means = _level(own[:, ITEM_BIAS], trust[:, ITEM_BIAS]), self.means
         if self._content.blocks:
-            order, linked = random.permutation(np.flatnonzero(self._counts)), self._linked
-            means = self.ridge.update(self._dense, means, own * linked, trust * linked, order)
-            own -= trust * (means - self.means)
+            change = self.ridge.update(self._dense, own * self._linked, trust * self._linked)
+            means, own = means + change, own - trust * change
         self._move(means, own)
-        if settled:
+        if settled and self._content.slack == 1:
             # A bias varies by its deviation and by its regression together.
             whole = evidence[:, ITEM_BIAS] * (1 + self._norms)
             found = own[:, ITEM_BIAS] @ self.vectors[:, ITEM_BIAS], (whole / (1 + whole)).sum()
@@ -183,7 +183,7 @@ class ReaderSide:
         sums[0], sizes[0] = sums.sum(axis=0), sizes.sum()
         return np.asarray(sums / np.maximum(sizes, 1)[:, None], np.float32)
 
-    def pool(self, prior: Array, order: Array, settled: bool) -> float:
+    def pool(self, prior: Array, settled: bool) -> float:
         """Returns what the intercept must gain, which `shift` must then be told."""
         evidence = self._counts[:, None] * (prior[1:].sum(axis=0) * self._variance)
         trust, own, free = evidence / (1 + evidence), self.own, slice(self.free)
@@ -193,9 +193,9 @@ class ReaderSide:
         if self.ridge.features.nnz:
             learned, nothing = self._variance[free] > 2 * _FIXED, np.zeros((len(own), 0), "f4")
             given = own[:, free] * learned, trust[:, free] * learned
-            means = self.ridge.update(nothing, self._from_touched, *given, order)
-            own[:, free] -= given[1] * (means - self._from_touched)
-            self._from_touched = means
+            change = self.ridge.update(nothing, *given)
+            own[:, free] -= given[1] * change
+            self._from_touched += change
         for block in self._personal_blocks if settled else ():
             found = np.square(own[:, block]).sum(), trust[:, block].sum()
             bounds = _LEAST * self._unit, _MOST * self._unit

@@ -33,7 +33,7 @@ class FactorModel(Model[Settings]):
     ratings: Scale
     explicit: bool
     curve: list[dict[str, float]]
-    """For each iteration of training: `rmse`, and for topics their `log_likelihood`."""
+    """Points of `epochs` and `rmse`; for topics, first some of `sweeps` and `log_likelihood`."""
 
     def __init__(self, config: Settings, context: Context) -> None:
         super().__init__(config, context)
@@ -54,7 +54,8 @@ class FactorModel(Model[Settings]):
     def fit(self, data: TrainingData) -> None:
         votes = self._votes(data)
         learner = self._learner(votes, Content.none(votes.items))
-        self.curve = [{"rmse": rmse} for rmse in learner.train(self.config.epochs)]
+        errors = learner.train(self.config.epochs)
+        self.curve = [{"epochs": done, "rmse": rmse} for done, rmse in enumerate(errors, 1)]
         self._keep(learner)
 
     def refit(self, data: TrainingData) -> None:

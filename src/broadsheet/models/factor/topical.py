@@ -1,6 +1,7 @@
 """What SVD-LDA and SVD-ARTM share: topics and tastes, learned in turn."""
 
 from abc import abstractmethod
+from dataclasses import replace
 from typing import Any, ClassVar, Protocol, TypeVar
 
 import numpy as np
@@ -87,10 +88,15 @@ class TopicalModel(FactorModel[Settings]):
         # Sampled shares have seen their own item's votes, which a new item's have not. So the
         # tastes that are kept are fitted to shares inferred from the words alone.
         text = self._shares(counts), self._vectors(np.arange(len(articles)))
+        personal = config.weights == "hierarchical"
         wording = Wording.fit(articles, counts) if config.wording else None
-        self._describer = Describer.fit(*text, config.weights == "hierarchical", wording)
+        self._describer = Describer.fit(
+            *text, personal, wording, self.context.text.pretrained is not None
+        )
         content = self._describer.content(self._describer.dense(*text), articles, counts)
-        self.curve += [{"rmse": rmse} for rmse in self._learn_tastes(votes, content)]
+        self.curve += [
+            {"epochs": n, "rmse": e} for n, e in enumerate(self._learn_tastes(votes, content), 1)
+        ]
 
     def refit(self, data: TrainingData) -> None:
         """The topics stay, and the tastes are learned again from every vote."""
@@ -148,20 +154,24 @@ class TopicalModel(FactorModel[Settings]):
         config, topics, learner = self.config, self._start(counts), None
         sweeps = config.sweeps or int(np.clip(_TOKEN_DRAWS // max(counts.data.sum(), 1), 30, 100))
         written, nothing = np.diff(counts.indptr)[:, None] > 0, np.zeros((counts.shape[0], 0))
-        self.curve = []
+        # The topics' weights get the variance that the items' own deviations lose.
+        strength, self.curve = np.full(config.topics, config.slack**-0.5, np.float32), []
         for done in progress.track(range(0, sweeps, _SWEEPS_PER_EPOCH), "Learning topics"):
             pull, point, settled = None, {}, 3 * done >= sweeps
-            if config.joint and settled:
+            if config.joint:
                 shares = topics.shares() * written
                 describer = Describer.fit(shares, nothing, config.weights == "hierarchical", None)
                 dense = describer.dense(shares, nothing)
                 if learner is None:
-                    learner = self._learner(votes, describer.content(dense, (), counts))
+                    content = describer.content(dense, (), counts)
+                    content = replace(content, strength=strength, slack=config.slack)
+                    learner = self._learner(votes, content)
                     learner.train(3)
                 learner.items.set_content(dense)
                 point["rmse"] = learner.epoch(0.7)
-                pull = learner.pull(describer.stretch, describer.strength)
-            self._advance(topics, min(_SWEEPS_PER_EPOCH, sweeps - done), pull, settled)
+                pull = learner.pull(describer.stretch, strength)
+            point["sweeps"] = min(done + _SWEEPS_PER_EPOCH, sweeps)
+            self._advance(topics, int(point["sweeps"]) - done, pull, settled)
             self.curve.append({**point, "log_likelihood": topics.log_likelihood()})
         self.topics = widened(topics.word_probabilities())
 
