@@ -7,7 +7,7 @@ import pytest
 
 import broadsheet as bs
 from broadsheet.data.clock import to_datetime
-from broadsheet.models.plain import PopularConfig
+from broadsheet.models.plain import Popular, PopularConfig
 from broadsheet.recommender import storage
 from broadsheet.recommender.tables import write_table
 
@@ -106,6 +106,17 @@ def test_a_damaged_model_is_refused(rec, tmp_path):
         (folder / "manifest.json").write_text(json.dumps(manifest | change))
         with pytest.raises(bs.BroadsheetError, match=cause):
             bs.load(folder)
+
+
+def test_a_subclass_is_never_loaded_as_its_built_in_parent(site, tmp_path):
+    class Unpopular(Popular):
+        def score(self, batch):
+            return -super().score(batch)
+
+    (rec := bs.train(site.log(), Unpopular)).save(tmp_path / "model")
+    with pytest.raises(bs.BroadsheetError, match="not built in"):
+        bs.load(tmp_path / "model")
+    assert bs.load(tmp_path / "model", Unpopular).rank(ITEMS).equals(rec.rank(ITEMS))
 
 
 def test_a_failed_save_keeps_the_old_model(rec, tmp_path, monkeypatch):

@@ -65,7 +65,7 @@ def save(rec: Recommender, folder: Path) -> None:
         manifest = {
             "format": FORMAT,
             "broadsheet": version("broadsheet"),
-            "model": rec.model.name,
+            "model": _name_of(rec.model),
             "config": rec.model.config.model_dump(mode="json"),
             "facts": asdict(rec.facts),
             "checksums": {name: _checksum(draft / name) for name in _FILES},
@@ -135,6 +135,13 @@ def _assemble(folder: Path, manifest: dict[str, Any], kind: type[Model[Any]]) ->
     rec = Recommender(model, baseline, activity, Facts(**manifest["facts"]))
     rec.intake.restore(state["event_ids"])
     return rec
+
+
+def _name_of(model: Model[Any]) -> str:
+    """A subclass that kept a built-in name must not be loaded with the built-in code."""
+    kind = type(model)
+    borrowed = kind.name in registry.MODELS and kind is not registry.model_type(kind.name)
+    return f"{kind.__module__}.{kind.__name__}" if borrowed else kind.name
 
 
 def _without_arrays(node: Any, arrays: dict[str, Array], path: str) -> Any:

@@ -1,6 +1,7 @@
 """Sentence encoders from the hub or a folder. Each text is encoded once and kept on disk."""
 
 import hashlib
+import math
 import os
 import sqlite3
 from collections.abc import Sequence
@@ -27,13 +28,10 @@ def choose_encoder(texts: Sequence[str]) -> str:
     """The English encoder is twice as fast and better on English; the other serves the rest."""
     import py3langid
 
-    sample = [text for text in texts[:: max(1, len(texts) // 1000)] if text]
-    # A single headline is too short to tell its language, so judge them five at a time.
-    passages = [" ".join(sample[at : at + 5]) for at in range(0, len(sample), 5)]
-    english = sum(py3langid.classify(passage)[0] == "en" for passage in passages)
-    accented = sum(sum(not c.isascii() and c.isalpha() for c in text) > 1 for text in sample)
-    is_english = english >= 0.95 * len(passages) and accented <= 0.05 * len(sample)
-    return ENGLISH if is_english else MULTILINGUAL
+    sample = [text.lower() for text in texts[:: len(texts) // 1000 + 1] if text]
+    english = sum(py3langid.classify(text)[0] == "en" for text in sample)
+    # Some English headlines, full of names, are taken for another language.
+    return ENGLISH if english >= 0.9 * len(sample) else MULTILINGUAL
 
 
 @dataclass(frozen=True)
@@ -106,7 +104,8 @@ def _load(name: str, revision: str) -> Any:
         model = SentenceTransformer(name, revision=None if local else revision)
     except Exception as error:
         raise _unavailable(name, error) from error
-    model.max_seq_length = min(model.max_seq_length or MAX_TOKENS, MAX_TOKENS)
+    if MAX_TOKENS < (model.max_seq_length or 0) < math.inf:
+        model.max_seq_length = MAX_TOKENS
     return model
 
 

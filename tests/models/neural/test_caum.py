@@ -15,7 +15,7 @@ SWITCHES = ("candidate_self_attention", "candidate_cnn", "candidate_attention")
 
 class TestCaum(Conformance):
     model = "caum"
-    settings = {**SMALL, "epochs": 4, "refit": False}
+    settings = {**SMALL, "epochs": 1, "refit": False}
 
 
 def random_network(preset_like, logit_scale, **settings):

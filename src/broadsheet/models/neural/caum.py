@@ -1,9 +1,9 @@
 """CAUM (Qi et al., 2022), in an exact factorised form. `caum_direct` has the plain equations."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import torch
-from pydantic import Field, model_validator
+from pydantic import Field
 from torch import Tensor, nn
 from torch.nn.functional import linear, pad
 
@@ -37,18 +37,10 @@ class CaumConfig(NeuralConfig):
     candidate_attention: bool = True
     negatives: int = Field(6, ge=1, le=1000)
     learning_rate: float = Field(3e-4, gt=0)
-    """3e-4 by default; 2e-3 with `words`, which has everything to learn."""
     averaging: float = Field(0.98, ge=0, lt=1)
     epochs: int = Field(8, ge=1)
     patience: int = Field(1, ge=1)
     refit: bool = True
-
-    @model_validator(mode="before")
-    @classmethod
-    def _rate_for_words(cls, settings: dict[str, Any]) -> dict[str, Any]:
-        return (
-            {"learning_rate": 2e-3} | settings if settings.get("encoder") == "words" else settings
-        )
 
 
 class CaumNetwork(Network[CaumConfig]):
@@ -57,16 +49,16 @@ class CaumNetwork(Network[CaumConfig]):
         heads, head_width = config.heads, config.head_width
         self.width = width = heads * head_width
         self.parts = nn.ModuleList()
-        if config.encoder == "pretrained":
-            self.parts.append(SentenceEncoder(inputs, width, 2.5, category=True))
-        else:
+        if config.encoder == "words":
             self.parts.append(AttentiveEncoder(inputs, "title", heads, head_width))
+        # With `words`, the fixed vectors are the catalogue's own, and only give a good start.
+        if fixed := config.encoder == "pretrained" or config.start_as_similarity:
+            self.parts.append(SentenceEncoder(inputs, width, 2.5, category=True))
         if inputs.vocabulary("entities").names:
             self.parts.append(AttentiveEncoder(inputs, "entities", heads, head_width))
         else:
             self.notes.append("caum found no entities, and read articles without them.")
-        scale = 0 if config.encoder == "pretrained" else 0.1
-        self.parts.append(CategoryEncoder(inputs, "category", width, scale))
+        self.parts.append(CategoryEncoder(inputs, "category", width, 0 if fixed else 0.1))
         self.dropout = nn.Dropout(config.dropout)
 
         def matrix(columns: int, rows: int = width) -> nn.Parameter:
@@ -95,7 +87,11 @@ class CaumNetwork(Network[CaumConfig]):
 
     def prepare(self) -> None:
         width = self.width
-        self._from_cnn, self._from_attention = (self.W1[:, :width] @ self.Pm).chunk(2, dim=1)
+        # tanh(x) is 2 sigmoid(2x) - 1, and a sigmoid takes a third of the time. The constants
+        # go into the weights on either side, or vanish in the softmax.
+        self._from_cnn, self._from_attention = (2 * self.W1[:, :width] @ self.Pm).chunk(2, dim=1)
+        layers = cast("list[nn.Linear]", self.hidden)
+        self._layers = [(4 * one.weight, 2 * (one.bias - one.weight.sum(1))) for one in layers]
         self._from_attention = self._from_attention.contiguous()
         scaled = self.Qu * self.config.head_width**-0.5
         taps = self.Wc[:, : 3 * width].chunk(3, dim=1)
@@ -113,8 +109,8 @@ class CaumNetwork(Network[CaumConfig]):
         )
         tap = linear(articles, self.Wc[:, 3 * width :]) * config.candidate_cnn + self.bc
         merged = articles @ self.Pm
-        hidden = linear(tap, self._from_cnn, self.b1)
-        hidden = hidden + linear(articles, self.W1[:, width:]) * config.candidate_attention
+        hidden = linear(tap, self._from_cnn, 2 * self.b1)
+        hidden = hidden + 2 * linear(articles, self.W1[:, width:]) * config.candidate_attention
         own = (merged[:, :width] * tap).sum(1, keepdim=True)
         return torch.cat([query, merged, hidden, own], dim=1)
 
@@ -144,10 +140,10 @@ class CaumNetwork(Network[CaumConfig]):
             hidden = (hidden[:, :, None] + local_hidden).flatten(1, 2)
             hidden = hidden.baddbmm_(
                 context.flatten(2).mT, self._from_attention.T.expand(len(mask), -1, -1)
-            ).tanh_()
-            for layer in self.hidden:
-                hidden = layer(hidden).tanh_()
-            logits = (hidden @ self.w_out[0]).view_as(match)
+            ).sigmoid_()
+            for layer in self._layers:
+                hidden = linear(hidden, *layer).sigmoid_()
+            logits = 2 * (hidden @ self.w_out[0]).view_as(match)
             if self.config.match_attention and self.config.candidate_attention:
                 logits = logits + self.match_weight * match
             shares.append(masked_softmax(logits, mask[:, None]) * match)

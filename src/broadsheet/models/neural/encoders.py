@@ -113,7 +113,7 @@ class SentenceEncoder(nn.Module):
             self.start[:, : axes.shape[1]] = torch.from_numpy(axes)
 
     def forward(self, rows: Array) -> Tensor:
-        features = torch.from_numpy(self._features(rows)).to(self.centre.device) - self.centre
+        features = torch.from_numpy(self._features(rows)).to(self.centre) - self.centre
         # Only the change is a weight, so that weight decay pulls toward the start.
         return features @ ((self.start + self.change) * self.length)
 
