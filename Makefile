@@ -7,6 +7,7 @@ demo: setup
 	$(BIN)/broadsheet demo
 
 test: setup
+	scripts/system-packages
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

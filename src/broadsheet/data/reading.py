@@ -13,6 +13,7 @@ from broadsheet.data.formats.own import from_tables
 from broadsheet.data.formats.sheets import read_table, table_names
 from broadsheet.data.log import Log
 from broadsheet.data.options import ReadOptions
+from broadsheet.data.store import is_store, needing_extra
 from broadsheet.errors import BroadsheetError
 from broadsheet.progress import note
 
@@ -27,7 +28,7 @@ def read(
     anonymous: Iterable[str | int] | str | int = (),
     day_order: str | None = None,
 ) -> Log:
-    """Read folders or zips of your own tables, MIND or EB-NeRD, as one log.
+    """Read folders or zips (your own tables, MIND, EB-NeRD) and servers' stores, as one log.
 
     `columns` maps fields to your columns, as in `{"item": "article_id", "events.item": "page"}`,
     and `values` maps events to your names, as in `{"like": 1, "dislike": -1}`. A rating is a like
@@ -41,7 +42,19 @@ def read(
         anonymous=anonymous,
         day_order=day_order,
     )
-    return Log.concat(_read_one(Path(path).expanduser(), options) for path in paths)
+    return Log.concat(
+        _read_store(path, options)
+        if is_store(path)
+        else _read_one(Path(path).expanduser(), options)
+        for path in paths
+    )
+
+
+def _read_store(location: str | PathLike[str], options: ReadOptions) -> Log:
+    with needing_extra():
+        from broadsheet.data.store.source import read_store
+
+        return Log.of(**vars(read_store(location, options)))
 
 
 def _read_one(path: Path, options: ReadOptions) -> Log:

@@ -82,7 +82,7 @@ class LiveModel:
             self.prepare(lasting)
             self.take_articles(lasting)
             for changes in self._store.newest_actions(horizon):
-                self.rec.recall(changes.event_frame())
+                self.rec.extend_histories(changes.event_frame())
         self.follow(upto)
         self._actions, self._rows_at_start = 0, len(self.rec.catalog)
         self._try_out()

@@ -1,6 +1,7 @@
 """Running the application under uvicorn."""
 
 import os
+import signal
 import socket
 import sys
 import tempfile
@@ -39,6 +40,9 @@ def serve(settings: Settings) -> None:
         if settings.workers == 1:
             app = _loaded(settings)
             _announce(settings, listener, app.state.service.store.name)
+            # Having drained, uvicorn raises the signal again. That is a clean stop, not a failure.
+            for number in (signal.SIGINT, signal.SIGTERM):
+                signal.signal(number, lambda *_: sys.exit(0))
             uvicorn.Server(uvicorn.Config(app, **_UVICORN)).run([listener])
         else:
             _supervise(settings, listener)

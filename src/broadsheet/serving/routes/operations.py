@@ -57,7 +57,7 @@ def add(app: FastAPI, service: Service) -> None:
     @app.get("/v1/topics", tags=["models"])
     async def topics() -> dict[str, Any]:
         """The model's topics, largest first. Empty for a model that has none."""
-        return {"topics": await service.read(None, lambda model, _: _topics(model))}
+        return await run_in_threadpool(_topics, service.lineup.a)
 
     @app.get("/v1/status", tags=["operations"])
     async def status() -> dict[str, Any]:
@@ -92,5 +92,7 @@ def add(app: FastAPI, service: Service) -> None:
         return Response(metrics_text(), media_type=CONTENT_TYPE_LATEST)
 
 
-def _topics(model: LiveModel) -> list[dict[str, Any]]:
-    return []
+def _topics(model: LiveModel) -> dict[str, Any]:
+    from broadsheet.evaluation.topic_report import model_topics
+
+    return {"topics": model_topics(model.rec)["topics"]}

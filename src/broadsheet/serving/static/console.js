@@ -108,7 +108,7 @@ async function search() {
 async function showTopics() {
   const { topics } = await call("GET", "topics");
   const row = ({ share, words }) =>
-    element("li", {}, element("meter", { max: topics[0].share, value: share }), words.slice(0, 6).join(" "));
+    element("li", {}, element("meter", { max: topics[0].share, value: share }), words.slice(0, 6).join(" ") || "(empty)");
   const none = element("li", {}, quiet("This model has no topics."));
   byId("topics").replaceChildren(...(topics.length ? topics.map(row) : [none]));
 }
