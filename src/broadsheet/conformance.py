@@ -7,6 +7,7 @@ All data here is simulated.
 """
 
 import copy
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -42,8 +43,8 @@ def planted(kind: str, signal: float = 1.0, size: int = 3000) -> tuple[Log, Log]
 
 
 @cache
-def _trained(suite: "type[Conformance]", kind: str) -> Recommender:
-    return suite.train(planted(kind)[0])
+def _trained(train: Callable[[Log], Recommender], kind: str) -> Recommender:
+    return train(planted(kind)[0])
 
 
 def _same(left: Array | pl.Series, right: Array | pl.Series) -> None:
@@ -74,13 +75,13 @@ class Conformance:
             **(cls.brief if briefly else {}),
             **settings,
         }
-        if briefly and "max_steps" in kind.config_type.model_fields:  # type: ignore[misc]
+        if briefly and "max_steps" in kind.config_type.model_fields:
             settings["max_steps"] = 3
         return bs.train(log, kind, **settings)
 
     @property
     def rec(self) -> Recommender:
-        return _trained(type(self), "impressions").copy()
+        return _trained(self.train, "impressions").copy()
 
     @property
     def items(self) -> list[str]:
@@ -131,7 +132,7 @@ class Conformance:
 
     def test_saving_and_loading_keeps_the_scores(self, tmp_path: Path) -> None:
         for kind in ("impressions", "votes"):
-            rec, later = _trained(type(self), kind), planted(kind)[1].select(np.arange(60))
+            rec, later = _trained(self.train, kind), planted(kind)[1].select(np.arange(60))
             rec.save(tmp_path / kind)
             loaded = bs.load(tmp_path / kind, self.model)
             _same(bs.predict(loaded, later)["score"], bs.predict(rec, later)["score"])
@@ -215,8 +216,9 @@ class Conformance:
 
     def test_an_explanation_sums_to_the_score(self) -> None:
         rec = self.rec
-        for query in ({"user": rec.readers.ids.names[0]}, {"history": []}):
-            parts = rec.explain(self.items[-1], **query)  # type: ignore[arg-type]
+        queries: list[dict[str, Any]] = [{"user": rec.readers.ids.names[0]}, {"history": []}]
+        for query in queries:
+            parts = rec.explain(self.items[-1], **query)
             _same(np.array([parts["contribution"].sum()]), _scores(rec, self.items[-1:], **query))
 
     def test_an_erased_reader_is_a_stranger(self) -> None:
@@ -227,6 +229,6 @@ class Conformance:
         _same(_scores(rec, self.items, user=user), _scores(rec, self.items, user=user + "?"))
 
     def _learns(self, kind: str) -> dict[str, Any]:
-        result = bs.evaluate(_trained(type(self), kind), planted(kind)[1])
+        result = bs.evaluate(_trained(self.train, kind), planted(kind)[1])
         assert result["auc"] >= self.least_auc[kind], f"AUC {result['auc']:.3f} on {kind}"
         return result

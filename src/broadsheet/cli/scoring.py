@@ -89,8 +89,8 @@ def print_result(result: dict[str, Any], title: str) -> None:
     print_line(f"Protocol: {result['protocol']}. Brackets hold 95% intervals.")
     print_table(["", *columns], [row for row in rows if row[1]])
     if recall := result.get("recall@10"):
-        figures = [f"{name} {_figure(recall, name)}" for name in recall["intervals"]]
-        print_line(f"Recall@10 from the whole catalogue: {', '.join(figures)}")
+        listed = ", ".join(f"{name} {_figure(recall, name)}" for name in recall["intervals"])
+        print_line(f"Recall@10 from the whole catalogue: {listed}")
 
 
 def _figure(summary: dict[str, Any], name: str) -> str | None:

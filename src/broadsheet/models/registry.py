@@ -72,12 +72,12 @@ def configure(model: "type[Model[Any]]", preset: str, settings: Mapping[str, Any
     presets = {"default": {}, **model.presets}
     if preset not in presets:
         raise BroadsheetError(f"{model.name} has no preset {preset!r}. {choices(preset, presets)}")
-    known = model.config_type.model_fields  # type: ignore[misc]
+    known = model.config_type.model_fields
     for key in settings:
         if key not in known:
             raise BroadsheetError(f"{model.name} has no setting {key!r}. {choices(key, known)}")
     try:
-        config: Config = model.config_type(**{**presets[preset], **settings})  # type: ignore[misc]
+        config: Config = model.config_type(**{**presets[preset], **settings})
     except ValidationError as error:
         causes = [
             f"{cause['loc'][0]}={cause['input']!r}: {cause['msg']}"
@@ -91,8 +91,8 @@ def configure(model: "type[Model[Any]]", preset: str, settings: Mapping[str, Any
 
 def describe(name: str) -> dict[str, Any]:
     model = model_type(name)
-    fields = model.config_type.model_fields  # type: ignore[misc]
-    inherited = [getattr(base, "model_fields", {}) for base in model.config_type.__mro__]  # type: ignore[misc]
+    fields = model.config_type.model_fields
+    inherited = [getattr(base, "model_fields", {}) for base in model.config_type.__mro__]
     return {
         **{
             key: getattr(model, key)

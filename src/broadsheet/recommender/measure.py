@@ -63,7 +63,7 @@ def measure(examples: Examples, scores: Array, novelty: Novelty, scale: str) -> 
     batch, groups = examples.batch, examples.groups
     readers = batch.user[examples.group_starts]
     values = per_group(examples.label, scores, groups)
-    result = {**summarise(values, readers), "rmse": None}
+    result: dict[str, Any] = {**summarise(values, readers), "rmse": None}
     new = novelty.items[batch.items]
     among_new = per_group(examples.label[new], scores[new], offsets_of(segment_sums(new, groups)))
     result["new_items"] = summarise(among_new, readers)

@@ -347,6 +347,6 @@ def _ids(names: Sequence[Any], what: str) -> list[str]:
 
 
 def _some(names: Sequence[str], rows: Array) -> str:
-    unknown = [repr(names[at]) for at in np.flatnonzero(rows < 0)]
+    unknown = [repr(names[at]) for at in np.flatnonzero(rows < 0).tolist()]
     more = f" and {len(unknown) - 5} more" if len(unknown) > 5 else ""
     return ", ".join(unknown[:5]) + more

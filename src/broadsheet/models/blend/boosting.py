@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from broadsheet.models.blend import features
 from broadsheet.models.blend.config import BlendConfig
 from broadsheet.models.blend.forest import Forest
 from broadsheet.signals import article, reader
+
+if TYPE_CHECKING:
+    import lightgbm
 
 SIGNAL_GROUPS = {
     "counts": article.COUNT_NAMES,
@@ -23,7 +26,7 @@ SIGNAL_GROUPS = {
 # More of these never lowers a score, which a small log could not learn for itself.
 _RISING = ("caum", "svd-lda", "taste_mean", "taste_recent", "category_liking", "lift", "click_rate")
 _LONGEST_GROUP = 1000
-_TREES_PER_CHECK, _CHECKS_WITHOUT_GAIN = 10, 4
+_USUAL_TREES, _TREES_PER_CHECK, _TREES_WITHOUT_GAIN = 120, 10, 40
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,12 @@ class Sample:
             np.concatenate([sample.label for sample in samples]),
             offsets_of(np.concatenate([np.diff(sample.groups) for sample in samples])),
         )
+
+    @property
+    def contests(self) -> int:
+        """How many groups have both labels."""
+        clicks = segment_sums(self.label == 1, self.groups)
+        return int(np.count_nonzero((clicks > 0) & (clicks < np.diff(self.groups))))
 
     def only(self, rows: Array) -> "Sample":
         return Sample(
@@ -57,7 +66,8 @@ class Sample:
 class Booster:
     config: BlendConfig
     anchor: str | None  # the part whose score the trees add to
-    unused: tuple[str, ...] = ()
+    unused: tuple[str, ...]
+    patience: float  # the loss in AUC that is put down to noise, times the root of the groups
 
     def start(self, table: Array) -> Array:
         if self.anchor is None:
@@ -72,43 +82,41 @@ class Booster:
         import lightgbm
 
         names = features.LIST_NAMES[: sample.table.shape[1]]
-        clicks = segment_sums(sample.label == 1, sample.groups)
-        contests = int(((clicks > 0) & (clicks < np.diff(sample.groups))).sum())
-        if not trees or contests < 10:
+        if not trees or sample.contests < 10:
             return Forest("", len(names))
-        parameters = self._parameters(names, int(clicks.sum()))
-        cuts = sample.groups
-        long = np.flatnonzero(np.diff(cuts) > _LONGEST_GROUP)
-        cuts = np.unique(
-            np.concatenate(
-                [cuts, *(np.arange(cuts[at], cuts[at + 1], _LONGEST_GROUP) for at in long)]
-            )
-        )
+        parameters = self._parameters(names, int(np.count_nonzero(sample.label == 1)))
+        # LightGBM refuses very long groups, and takes time for each pair within one.
+        sizes = np.diff(sample.groups)
+        place = np.arange(len(sample.label)) - np.repeat(sample.groups[:-1], sizes)
+        groups = np.diff(np.flatnonzero(place % _LONGEST_GROUP == 0), append=len(place))
+        start = self.start(sample.table)
         data = lightgbm.Dataset(
-            sample.table,
-            sample.label,
-            group=np.diff(cuts),
-            init_score=self.start(sample.table),
-            params=parameters,
+            sample.table, sample.label, group=groups, init_score=start, params=parameters
         )
         booster = lightgbm.Booster(parameters, data)
-        scores = None if judge is None else self.start(judge.table).astype(np.float64)
-        best = np.nan if judge is None or scores is None else judge.auc(scores)
-        kept = grown = 0
-        while grown < trees and grown - kept < _TREES_PER_CHECK * _CHECKS_WITHOUT_GAIN:
-            for _ in range(min(_TREES_PER_CHECK, trees - grown)):
+        if judge is None or not judge.contests:
+            trees = trees if judge is None else min(trees, _USUAL_TREES)
+            for _ in range(trees):
                 booster.update()
-            added = booster.current_iteration() - grown
-            if added <= 0:
+        else:
+            trees = self._grow_while_gaining(booster, trees, judge)
+        return Forest(booster.model_to_string(trees) if trees else "", len(names))
+
+    def _grow_while_gaining(self, booster: "lightgbm.Booster", most: int, judge: Sample) -> int:
+        """A small slice is noisy, so it must show real harm to stop short of the usual number."""
+        scores = self.start(judge.table).astype(np.float64)
+        aucs, noise = {0: judge.auc(scores)}, self.patience / judge.contests**0.5
+        grown = best = 0
+        while grown < most and (grown < _USUAL_TREES or grown - best < _TREES_WITHOUT_GAIN):
+            for _ in range(min(_TREES_PER_CHECK, most - grown)):
+                booster.update()
+            if not (added := booster.current_iteration() - grown):
                 break
-            if judge is not None and scores is not None and not np.isnan(best):
-                scores += booster.predict(judge.table, grown, added, raw_score=True)
-                auc = judge.auc(scores)
-                best, kept = (auc, grown + added) if auc > best else (best, kept)
-            else:
-                kept = grown + added
-            grown += added
-        return Forest(booster.model_to_string(kept) if kept else "", len(names))
+            scores += booster.predict(judge.table, grown, added, raw_score=True)
+            aucs[grown := grown + added] = judge.auc(scores)
+            best = max(aucs, key=aucs.__getitem__)
+        harmless = (n for n, auc in aucs.items() if n <= _USUAL_TREES and auc > aucs[best] - noise)
+        return max([best, *harmless])
 
     def _parameters(self, names: Sequence[str], clicks: int) -> dict[str, Any]:
         barred = {*self.unused, *(n for group in self.config.without for n in SIGNAL_GROUPS[group])}

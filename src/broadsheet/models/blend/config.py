@@ -22,7 +22,7 @@ class BlendConfig(Config):
     """The most; validation picks the number."""
     learning_rate: float = Field(0.1, gt=0, le=1)
     """The ranker's."""
-    epochs: int | None = Field(None, ge=1)
+    epochs: int = Field(2, ge=1)
     """For `caum`."""
     max_steps: int | None = Field(None, ge=1)
     """For `caum`."""

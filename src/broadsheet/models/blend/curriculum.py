@@ -21,11 +21,11 @@ from broadsheet.signals.ages import usual_max_age
 if TYPE_CHECKING:
     from broadsheet.models.blend.model import Blend
 
-RETRIEVED_NEGATIVES = 24
-_UNRETRIEVED_NEGATIVES = 3
+RETRIEVED_NEGATIVES = 16
+_UNRETRIEVED_NEGATIVES = 2
 _LOGGED_NEGATIVES = 12
-_MOST_RETRIEVALS = 6000
-_FEEDS_JUDGED = 250
+_MOST_RETRIEVALS = 5000
+_FEEDS_JUDGED = 150
 
 
 @dataclass(frozen=True)
@@ -87,9 +87,9 @@ class Curriculum:
 
     def open(self, examples: Examples, rows: int) -> OpenSample:
         examples = self._thinned(examples)
-        clicked = segment_sums(examples.label == 1, examples.batch.offsets) > 0
-        size = len(examples.label) + RETRIEVED_NEGATIVES * clicked.sum()
-        copies = min(rows / max(size, 1), _MOST_RETRIEVALS / max(clicked.sum(), 1))
+        queries = int((segment_sums(examples.label == 1, examples.batch.offsets) > 0).sum())
+        size = len(examples.label) + RETRIEVED_NEGATIVES * queries
+        copies = min(rows / max(size, 1), _MOST_RETRIEVALS / max(queries, 1))
         samples, places = [], []
         for one in self._fresh_and_aged(examples, copies):
             clicked = np.flatnonzero(segment_sums(one.label == 1, one.batch.offsets))

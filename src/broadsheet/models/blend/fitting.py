@@ -7,7 +7,7 @@ import numpy as np
 
 from broadsheet.data.impressions import Kind
 from broadsheet.models.blend.boosting import Booster, Sample
-from broadsheet.models.blend.curriculum import RETRIEVED_NEGATIVES, Curriculum
+from broadsheet.models.blend.curriculum import RETRIEVED_NEGATIVES, Curriculum, Feeds, OpenSample
 from broadsheet.models.blend.features import NAMES, PARTS
 from broadsheet.models.blend.forest import Forest
 from broadsheet.models.blend.taste import Taste
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 # A part must add this much AUC on validation to be worth its time at every request.
 _WORTHWHILE = 0.001
-_TRIAL_TREES, _TRIAL_ROWS = 60, 120_000
+_TRIAL_TREES, _TRIAL_ROWS = 50, 80_000
 
 
 @dataclass
@@ -31,67 +31,75 @@ class Material:
 
 
 def fit(blend: "Blend", data: TrainingData) -> Material | None:
-    config = blend.config
-    earlier = data.split(config.ranker_share or _ranker_share(blend, data), config.seed)
+    config, voted = blend.config, bool((data.impressions.kind == Kind.VOTE).mean() > 0.5)
+    earlier = data.split(config.ranker_share or _ranker_share(blend, data, voted), config.seed)
     if not (earlier.impressions.label == 1).any():
         earlier = data.split(0)
-    blend.fit_parts(earlier)
+    blend.fit_parts(earlier, voted)
     blend.taste = Taste.fit(blend.context, earlier)
     # A click alone comes with a hundred negatives, most of which are then dropped.
     alone = (earlier.held.kind == Kind.CLICK).any()
     later = earlier.held_examples(config.ranker_rows * (2 if alone else 1))
-    held, curriculum = data.validation, Curriculum(blend, data)
-    open_judge, list_judge = curriculum.logged(held), None
-    aucs = {name: open_judge.auc(open_judge.table[:, NAMES.index(name)]) for name in blend.parts}
-    blend.anchor = max(aucs, key=lambda name: np.nan_to_num(aucs[name]), default=None)
-    booster = Booster(config, blend.anchor, tuple(name for name in PARTS if name not in aucs))
-    blend.choices = {"part_auc": {name: auc for name, auc in aucs.items() if not np.isnan(auc)}}
+    curriculum = Curriculum(blend, data)
+    logged = curriculum.logged(data.validation)
+    booster = _anchored(blend, logged, voted)
 
-    starts = booster.start(open_judge.table)
-    blend.choices["usual_score"] = float(np.median(starts)) if len(starts) else 0.0
-
-    lists = None
+    material, mostly_lists = None, 2 * later.batch.shown.sum() > len(later)
     if later.batch.shown.any():
-        lists, list_judge = curriculum.lists(later, config.ranker_rows), curriculum.lists(held)
-        if later.batch.shown.mean() > 0.5:
-            booster = _without_idle_parts(blend, booster, lists, list_judge)
+        lists, judge = (
+            curriculum.lists(later, config.ranker_rows),
+            curriculum.lists(data.validation),
+        )
+        if mostly_lists:
+            booster = _without_idle_parts(blend, booster, lists, judge)
     unshown = curriculum.open(later, config.ranker_rows)
-    if lists is None or later.batch.shown.mean() <= 0.5:
-        booster = _without_idle_parts(blend, booster, unshown.with_negatives(0), open_judge)
+    if not mostly_lists:
+        booster = _without_idle_parts(blend, booster, unshown.with_negatives(0), logged)
 
-    # Unshown negatives teach whole-catalogue recall, at some cost in AUC on what was logged.
-    feeds, voted = (
-        curriculum.feeds(held),
-        (later.kind == Kind.VOTE).mean() > 0.5 if len(later) else False,
-    )
-    trials = {}
-    for count in (0, 4) if voted else (4, RETRIEVED_NEGATIVES):
-        forest = booster.grow(
-            unshown.with_negatives(count).first(_TRIAL_ROWS), min(_TRIAL_TREES, config.trees)
-        )
-        table = feeds.sample.table
-        trials[count] = (
-            booster.auc(forest, open_judge),
-            feeds.recall(booster.start(table) + forest.score(table)),
-        )
-    # Votes have no list ranker, so for them this one must not fall below the best part.
-    floor = aucs.get(blend.anchor or "", 0) if voted else 0
-    count = max(trials, key=lambda n: (not n or not trials[n][0] < floor, np.nansum(trials[n])))
+    feeds = curriculum.feeds(data.validation)
+    count = _unshown_negatives(blend, booster, unshown, logged, feeds, voted)
     if not voted:
-        open_judge = curriculum.open(held, config.ranker_rows // 8).with_negatives(count)
-    blend.open_ranker = booster.grow(
-        unshown.with_negatives(count), _most_trees(blend, open_judge), open_judge
-    )
-    blend.choices |= {
-        "unshown_negatives": count,
-        "trials": {str(n): np.nan_to_num(t).tolist() for n, t in trials.items()},
-    }
-
+        logged = curriculum.open(data.validation, config.ranker_rows // 10).with_negatives(count)
+    blend.open_ranker = booster.grow(unshown.with_negatives(count), config.trees, logged)
     blend.list_ranker = None
-    if lists is None or list_judge is None:
-        return None
-    blend.list_ranker = booster.grow(lists, _most_trees(blend, list_judge), list_judge)
-    return Material(booster, lists, list_judge)
+    if later.batch.shown.any():
+        blend.list_ranker = booster.grow(lists, config.trees, judge)
+        material = (
+            Material(booster, lists, judge) if len(judge.label) > len(lists.label) / 20 else None
+        )
+    return material
+
+
+def _anchored(blend: "Blend", logged: Sample, voted: bool) -> Booster:
+    aucs = {name: logged.auc(logged.table[:, NAMES.index(name)]) for name in blend.parts}
+    aucs = {name: float(np.nan_to_num(auc, nan=0.5)) for name, auc in aucs.items()}
+    blend.anchor = max(aucs, key=aucs.__getitem__, default=None)
+    unused = tuple(name for name in PARTS if name not in aucs)
+    # On votes the best part is hard to beat, so there the trees must prove their worth.
+    booster = Booster(blend.config, blend.anchor, unused, patience=0 if voted else 0.25)
+    usual = float(np.median(booster.start(logged.table))) if len(logged.label) else 0.0
+    blend.choices = {"part_auc": aucs, "usual_score": usual}
+    return booster
+
+
+def _unshown_negatives(
+    blend: "Blend", booster: Booster, unshown: OpenSample, logged: Sample, feeds: Feeds, voted: bool
+) -> int:
+    """More of them teach recall from the whole catalogue, at a cost in AUC on what was logged.
+
+    The best sum of the two wins, among those that keep the AUC of the best part.
+    """
+    trials, table = {}, feeds.sample.table
+    for count in (0, 3) if voted else (4, RETRIEVED_NEGATIVES):
+        sample = unshown.with_negatives(count).first(_TRIAL_ROWS)
+        forest = booster.grow(sample, min(_TRIAL_TREES, blend.config.trees))
+        auc = float(np.nan_to_num(booster.auc(forest, logged), nan=0.5))
+        trials[count] = (auc, feeds.recall(booster.start(table) + forest.score(table)))
+    floor = max(blend.choices["part_auc"].values(), default=0)
+    allowed = [count for count, (auc, _) in trials.items() if auc >= floor or count == min(trials)]
+    chosen = max(allowed, key=lambda count: sum(trials[count]))
+    blend.choices |= {"unshown_negatives": chosen, "trials": [[n, *t] for n, t in trials.items()]}
+    return chosen
 
 
 def refit_lists(material: Material, forest: Forest) -> Forest:
@@ -99,18 +107,13 @@ def refit_lists(material: Material, forest: Forest) -> Forest:
     return material.booster.grow(Sample.join([material.learned, material.judge]), len(forest))
 
 
-def _ranker_share(blend: "Blend", data: TrainingData) -> float:
+def _ranker_share(blend: "Blend", data: TrainingData, voted: bool) -> float:
     """Counters need many examples, while parts on pretrained vectors need few."""
     impressions = data.impressions
-    if (impressions.kind == Kind.VOTE).mean() > 0.5 or impressions.timed.mean() < 0.5:
+    if voted or impressions.timed.mean() < 0.5:
         return 0.2
     enough = blend.config.ranker_rows / max(len(impressions.item), 1)
     return float(np.clip(enough, 0.3, 0.7 if blend.config.encoder == "pretrained" else 0.5))
-
-
-def _most_trees(blend: "Blend", judge: Sample) -> int:
-    """Without a validation slice to stop on, a cautious number."""
-    return blend.config.trees if len(judge.label) else min(blend.config.trees, 100)
 
 
 def _without_idle_parts(blend: "Blend", booster: Booster, sample: Sample, judge: Sample) -> Booster:

@@ -15,8 +15,6 @@ from broadsheet.models.blend.taste import Taste
 from broadsheet.models.training_data import TrainingData
 from broadsheet.progress import note
 
-_SHARED_SETTINGS = ("seed", "encoder", "encoder_model", "epochs", "max_steps", "device")
-
 
 class Blend(Model[BlendConfig]):
     """The list ranker scores a logged impression, and may compare its candidates with each other.
@@ -51,8 +49,8 @@ class Blend(Model[BlendConfig]):
         used = " and ".join(self.parts) or "no other model"
         note(f"blend keeps {used} beside its signals.")
 
-    def fit_parts(self, data: TrainingData) -> None:
-        self.parts = {name: self._new_part(name) for name in dict.fromkeys(self.config.parts)}
+    def fit_parts(self, data: TrainingData, voted: bool) -> None:
+        self.parts = {name: self._new_part(name, voted) for name in self.config.parts}
         inner = data.split(0.1, self.config.seed)
         inner = inner if (inner.impressions.label == 1).any() else data.split(0)
         for part in self.parts.values():
@@ -140,13 +138,14 @@ class Blend(Model[BlendConfig]):
         if saved["list_ranker"] is not None:
             self.list_ranker = Forest(saved["list_ranker"], len(features.LIST_NAMES))
 
-    def _new_part(self, name: str) -> Model[Any]:
+    def _new_part(self, name: str, voted: bool) -> Model[Any]:
+        settings = self.config.model_dump(include={"seed", "encoder", "encoder_model"})
+        if name == "caum":
+            settings |= self.config.model_dump(include={"epochs", "max_steps", "device"})
+        elif not voted:
+            # Beside counters and caum, the slow refinements of svd-lda are not worth their time.
+            settings |= {"wording": False, "sweeps": 20, "epochs": 10}
         kind = registry.model_type(name)
-        known = kind.config_type.model_fields  # type: ignore[misc]
-        shared = {key: getattr(self.config, key) for key in _SHARED_SETTINGS if key in known}
-        settings = {key: value for key, value in shared.items() if value is not None}
-        if name != "caum":
-            settings.pop("epochs", None)
         return kind(registry.configure(kind, "default", settings), self.context)
 
     def _refit_parts(self, data: TrainingData) -> None:

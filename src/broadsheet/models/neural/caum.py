@@ -124,9 +124,9 @@ class CaumNetwork(Network[CaumConfig]):
         local = pad(before, (0, 0, 1, -1)) + own + pad(after, (0, 0, -1, 1))
         local_hidden = linear(local, self._from_cnn)[:, None]
         # From here, per head: B x heads x head width x N.
-        keys, values = (part.mT.unflatten(1, (heads, -1)).contiguous() for part in (keys, values))
+        keys, values = (part.mT.unflatten(1, (heads, -1)).contiguous() for part in (keys, values))  # type: ignore[no-untyped-call]
         padding = torch.where(mask, 0.0, -1e30)[:, None, None].to(keys.dtype)
-        among_clicks = queries.unflatten(-1, (heads, -1)).transpose(1, 2) @ keys + padding
+        among_clicks = queries.unflatten(-1, (heads, -1)).transpose(1, 2) @ keys + padding  # type: ignore[no-untyped-call]
         weights = among_clicks.softmax(-1).mT
         shares = []
         step = max(_FLOATS_IN_CACHE // (width * mask.numel()), 16)
@@ -157,7 +157,7 @@ def _attend(among_clicks: Tensor, weights: Tensor, to_candidate: Tensor, values:
     if denominator.min() < _SMALLEST_DENOMINATOR:
         # The two softmaxes peak on different clicks, so take one over their summed logits.
         joint = (among_clicks[:, :, None] + to_candidate[:, :, :, None]).softmax(-1)
-        context = (values @ joint.flatten(2, 3).mT).unflatten(-1, joint.shape[2:4])
+        context = (values @ joint.flatten(2, 3).mT).unflatten(-1, joint.shape[2:4])  # type: ignore[no-untyped-call]
     else:
         tilted = values[:, :, :, None] * tilt[:, :, None]
         context = (tilted.flatten(2, 3) @ weights).view_as(tilted)

@@ -58,7 +58,7 @@ class Embedding(nn.Module):
         # One look-up for all groups, as each would cost a gradient the size of `tokens`.
         flat = tokens.index_select(0, self.tensor(np.concatenate([i.ravel() for i in indices])))
         encoded = [
-            per_article(part.unflatten(0, index.shape), self.tensor(index != 0))  # type: ignore[no-untyped-call]
+            per_article(part.unflatten(0, index.shape), self.tensor(index != 0))
             for part, index in zip(flat.split([i.size for i in indices]), indices, strict=True)  # type: ignore[no-untyped-call]
         ]
         return torch.cat(encoded).index_select(0, self.tensor(np.argsort(order)))

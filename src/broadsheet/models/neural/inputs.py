@@ -122,8 +122,7 @@ class Inputs:
         trained = self.data.activity.touched_items(len(catalog)).tolist()
         counts: Counter[str] = Counter()
         for article, is_trained in zip(catalog.articles, trained, strict=True):
-            names = dict.fromkeys(name for read in readers for name in read(article))
-            counts.update(dict.fromkeys(names, int(is_trained)))
+            counts.update({name: int(is_trained) for read in readers for name in read(article)})
         start: Mapping[str, Array] = {}
         if path := {"word": config.word_vectors, "entity": config.entity_vectors}.get(kind):
             start = read_vectors(Path(path), counts.keys())

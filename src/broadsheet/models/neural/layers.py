@@ -21,7 +21,7 @@ class AdditivePooling(nn.Module):
 
     def forward(self, values: Tensor, mask: Tensor) -> Tensor:
         weights = masked_softmax(self.query(self.project(values).tanh()).squeeze(-1), mask)
-        return (weights.unsqueeze(-2) @ values).squeeze(-2)  # type: ignore[no-any-return]
+        return (weights.unsqueeze(-2) @ values).squeeze(-2)
 
 
 class SelfAttention(nn.Module):
@@ -35,7 +35,7 @@ class SelfAttention(nn.Module):
             nn.init.xavier_uniform_(part)
 
     def forward(self, projected: Tensor, mask: Tensor) -> Tensor:
-        parts = projected.unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        parts = projected.unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)  # type: ignore[no-untyped-call]
         queries, keys, values = parts.unbind()
         bias = torch.where(mask, 0.0, _MASKED)[:, None, None].to(projected.dtype)
         mixed = nn.functional.scaled_dot_product_attention(queries, keys, values, bias)

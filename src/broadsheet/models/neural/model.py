@@ -99,7 +99,7 @@ class NeuralModel(Model[Settings]):
             trainer = Trainer(self.build(data), data)
             self.progress = trainer.run(epochs)
         self.network, self._scorer = trainer.network, None
-        self._epochs = self.progress.best_step / len(trainer.lessons)
+        self._epochs = self.progress.best_step / trainer.steps_per_epoch
         # Drops whatever the last step derived from the weights, with its gradients.
         with torch.no_grad():
             self.network.eval().prepare()

@@ -44,8 +44,14 @@ class Trainer:
         self.config: NeuralConfig = network.config
         self.network, self.data = network.to(device_of(self.config.device)), data
         self.lessons = Lessons(data, self.config)
+        # On a tiny log, several passes count as one epoch.
+        self.steps_per_epoch = len(self.lessons) * math.ceil(
+            _FEWEST_STEPS_PER_CHECK / len(self.lessons)
+        )
         self.progress = Progress()
-        self._weights = [weight for weight in network.parameters() if weight.requires_grad]
+        self._weights: list[Tensor] = [
+            weight for weight in network.parameters() if weight.requires_grad
+        ]
         self._optimiser = torch.optim.AdamW(
             self._weights,
             self.config.learning_rate,
@@ -62,9 +68,8 @@ class Trainer:
 
     def run(self, epochs: float | None = None) -> Progress:
         """Train, and leave the network with the weights that did best on validation."""
-        config, per_epoch = self.config, len(self.lessons)
-        per_check = per_epoch * math.ceil(_FEWEST_STEPS_PER_CHECK / per_epoch)
-        planned = config.epochs * per_check if epochs is None else math.ceil(epochs * per_epoch)
+        config = self.config
+        planned = math.ceil((epochs or config.epochs) * self.steps_per_epoch)
         total = min(planned, config.max_steps or planned)
         self._resume()
         progress, saved_at = self.progress, time.monotonic()
@@ -73,7 +78,10 @@ class Trainer:
         for _, lesson in steps:
             self.step(lesson)
             progress.finished = progress.step == total
-            if progress.finished or progress.step % min(per_check, _MOST_STEPS_PER_CHECK) == 0:
+            if (
+                progress.finished
+                or progress.step % min(self.steps_per_epoch, _MOST_STEPS_PER_CHECK) == 0
+            ):
                 self._check()
             if progress.finished or time.monotonic() - saved_at > _SECONDS_PER_CHECKPOINT:
                 self._save()
@@ -104,7 +112,7 @@ class Trainer:
             # Early on the average is short, or the random start would linger in it.
             share = max(1 - self.config.averaging, 2 / (self.progress.step + 1))
             with torch.no_grad():
-                torch._foreach_lerp_(self._average, self._weights, share)  # type: ignore[arg-type]
+                torch._foreach_lerp_(self._average, self._weights, share)
 
     def _lessons(self) -> Iterator[Lesson]:
         while True:
