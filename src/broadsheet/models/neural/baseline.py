@@ -44,14 +44,19 @@ PAPER: Preset = {
 
 
 class BaselineConfig(NeuralConfig):
-    width: int = Field(128, ge=4, le=4096)
+    width: int = Field(64, ge=4, le=4096)
     """Of an article's vector."""
     hidden: int = Field(32, ge=1, le=4096)
     """Hidden units of each pooling, attention and scoring MLP."""
     shortcuts: bool = True
     """Add residual paths, so that the score starts near the mean dot product with the history."""
-    averaging: float = Field(0.99, ge=0, lt=1)
-    epochs: int = Field(4, ge=1)
+    # CAUM's recipe, so that default presets differ in their architecture alone.
+    negatives: int = Field(6, ge=1, le=1000)
+    learning_rate: float = Field(3e-4, gt=0)
+    averaging: float = Field(0.98, ge=0, lt=1)
+    epochs: int = Field(8, ge=1)
+    patience: int = Field(1, ge=1)
+    refit: bool = True
 
 
 class Text(nn.Module):
@@ -61,12 +66,19 @@ class Text(nn.Module):
     """
 
     def __init__(
-        self, config: BaselineConfig, inputs: Inputs, words: Callable[[], nn.Module] | None = None
+        self,
+        config: BaselineConfig,
+        inputs: Inputs,
+        words: Callable[[], nn.Module] | None = None,
+        *,
+        category: bool = False,
     ) -> None:
         super().__init__()
         self.parts = nn.ModuleDict()
         if config.encoder == "pretrained" or config.shortcuts:
-            self.parts["fixed"] = SentenceEncoder(inputs, config.width, _TEXT_LENGTH)
+            self.parts["fixed"] = SentenceEncoder(
+                inputs, config.width, _TEXT_LENGTH, category=category
+            )
         if config.encoder == "words" and words:
             self.parts["words"] = words()
 
@@ -84,6 +96,9 @@ class BaselineNetwork(Network[Sizes]):
         self.dropout = nn.Dropout(config.dropout)
         # What all readers share. It alone ranks for an empty history.
         self.appeal = nn.Parameter(torch.zeros(self.width))
+        if config.shortcuts:
+            # The fixed vector leaves this axis free, and so can learn each article's own appeal.
+            self.appeal.data[config.width - 1] = 2.0
 
     def dot(self, candidates: Tensor, readers: Tensor) -> Tensor:
         """Readers are `B x width`, or `B x M x width` if they depend on the candidate."""

@@ -37,7 +37,7 @@ class FimConfig(BaselineConfig):
     """Of each 3-D CNN."""
     matched: int = Field(18, ge=1, le=1000)
     """How many of the history's newest clicks are matched word by word."""
-    epochs: int = Field(2, ge=1)
+    epochs: int = Field(1, ge=1)
 
 
 class FimNetwork(BaselineNetwork[FimConfig]):
@@ -46,7 +46,7 @@ class FimNetwork(BaselineNetwork[FimConfig]):
     def __init__(self, config: FimConfig, inputs: Inputs) -> None:
         words = inputs.vocabulary("title").width
         super().__init__(config, inputs)
-        self.text = Text(config, inputs)
+        self.text = Text(config, inputs, category=True)
         self.fields = nn.ModuleList(
             Embedding(inputs, field, words) for field in ("category", "subcategory", "title")
         )

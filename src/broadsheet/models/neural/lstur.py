@@ -37,7 +37,12 @@ class LsturNetwork(BaselineNetwork[LsturConfig]):
 
     def __init__(self, config: LsturConfig, inputs: Inputs) -> None:
         super().__init__(config, inputs, config.width + 2 * config.category_width)
-        title = Text(config, inputs, lambda: CnnEncoder(inputs, config.width, config.hidden))
+        title = Text(
+            config,
+            inputs,
+            lambda: CnnEncoder(inputs, config.width, config.hidden),
+            category=config.category_width > 0,
+        )
         self.parts = nn.ModuleList([title])
         if config.category_width:
             for field in ("category", "subcategory"):

@@ -37,7 +37,7 @@ class NamlNetwork(BaselineNetwork[NamlConfig]):
         if config.encoder == "words":
             self.cnn = WordCnn(inputs, config.width, _TEXTS)
             self.over_title, self.over_abstract = self.pooling(), self.pooling()
-        self.text = Text(config, inputs)
+        self.text = Text(config, inputs, category=True)
         self.categories = nn.ModuleList(
             Embedding(inputs, field, config.category_width) for field in _CATEGORIES
         )
