@@ -136,10 +136,18 @@ def _stemmer(language: str | None) -> Callable[[Sequence[str]], list[str]]:
 def _count(
     texts: Iterable[str | None], column: Callable[[str], int]
 ) -> tuple[sparse.csr_array, int]:
-    """The counts by `column`, and how many words it refused with -1.
+    """The counts by `column`, and how many words it refused with -1."""
+    # Column 0 collects the refused words.
+    counts = count_columns(
+        texts, lambda chunk: [column(word) + 1 for word in chunk_words(chunk) if _has_letter(word)]
+    )
+    return counts[:, 1:], int(counts.data[counts.indices == 0].sum())
 
-    Word breaks are slow, so they are found once for each distinct run between spaces.
-    """
+
+def count_columns(
+    texts: Iterable[str | None], columns_of: Callable[[str], Iterable[int]]
+) -> sparse.csr_array:
+    """Count the columns that each run between spaces stands for. Each is looked up once."""
     if isinstance(texts, str):
         raise BroadsheetError("texts is one string. Give a list of texts.")
     chunks: dict[str, int] = defaultdict(count().__next__)
@@ -152,12 +160,10 @@ def _count(
         text_ends.append(len(text_chunks))
     columns, chunk_ends = array("i"), [0]
     for chunk in chunks:
-        # Column 0 collects the refused words.
-        columns.extend(column(word) + 1 for word in chunk_words(chunk) if _has_letter(word))
+        columns.extend(columns_of(chunk))
         chunk_ends.append(len(columns))
     by_chunk = _ones(text_chunks, text_ends, len(chunks))
-    counts = by_chunk @ _ones(columns, chunk_ends, max(columns, default=0) + 1)
-    return counts[:, 1:], int(counts.data[counts.indices == 0].sum())
+    return by_chunk @ _ones(columns, chunk_ends, max(columns, default=0) + 1)
 
 
 def _has_letter(word: str) -> bool:

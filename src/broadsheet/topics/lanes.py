@@ -270,6 +270,12 @@ def exp(x: Lanes) -> Lanes:
 
 
 @inlined
+def sigmoid(x: Lanes) -> Lanes:
+    up, down = exp(0 - maximum(0 - x, 0)), exp(0 - maximum(x, 0))
+    return up / (up + down)
+
+
+@inlined
 def softplus(x: Lanes) -> Lanes:
     """`log(1 + e ** x)`, by the series of atanh."""
     small = exp(0 - maximum(x, 0 - x))

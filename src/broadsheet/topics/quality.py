@@ -20,9 +20,11 @@ def top_words(topics: Array, count: int) -> list[Array]:
     """
     tops = []
     for topic in topics:
-        best = np.argsort(-topic, kind="stable")[:count]
-        floor = topic.min() if len(topic) > count else 0
-        tops.append(best[topic[best] > floor])
+        floor, least = (
+            (topic.min(), np.partition(topic, -count)[-count]) if len(topic) > count else (0, 0)
+        )
+        likely = np.flatnonzero((topic >= least) & (topic > floor))
+        tops.append(likely[np.argsort(-topic[likely], kind="stable")[:count]])
     return tops
 
 

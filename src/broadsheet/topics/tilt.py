@@ -28,7 +28,7 @@ from broadsheet.topics.lanes import (
 FIRST_ORDER, SECOND_ORDER, BINOMIAL = 0, 1, 2
 
 # The first-order factor serves while the exponents that it leaves out stay below this.
-TOLERANCE = 0.1
+TOLERANCE = 0.3
 
 
 class Tilt(NamedTuple):

@@ -1,11 +1,14 @@
 """The compiled loops of the factor models. Every row is float32, a multiple of 8 wide."""
 
-import math
-
 import numpy as np
 
 from broadsheet.arrays import Array
-from broadsheet.topics.lanes import LANES, Lanes, inlined, load, loop, spread, store, total
+from broadsheet.topics.lanes import LANES, Lanes, inlined, load, loop, sigmoid, spread, store, total
+
+
+SCRATCH_ROWS = 4
+# A reader with many votes has a few scored at once, so that they need not wait for each other.
+_VOTES_AT_ONCE, _LEAST_STEPS = 8, 8
 
 
 @loop
@@ -16,7 +19,7 @@ def descend(
     noise: float,
     readers: tuple[Array, Array, Array],
     items: Array,
-    item_steps: Array,
+    item_priors: tuple[Array, Array, Array],
     scratch: Array,
 ) -> tuple[float, float]:
     """Stochastic gradient descent, reader by reader. Returns the sums of squared error and slope.
@@ -30,48 +33,62 @@ def descend(
         noise: The variance of a rating, or 0 for likes.
         readers: Their prior means, their own deviations (which are learned), and three rows: the
             prior's precision, and for each vote the shrinkage and the curvature.
-        item_steps: For each item `step`, `keep` and `drift`, for its leading coordinates. With no
-            rows, items stay as they are.
+        item_priors: For the items' leading columns, which are learned: their prior means, one over
+            each item's number of votes, and the same three rows. With no columns, items stay.
     """
     offsets, item_of, targets = votes
     means, own, prior = readers
-    width, learned = items.shape[1], item_steps.shape[2] if len(item_steps) else 0
+    item_means, vote_share, item_prior = item_priors
+    width, free, noise = items.shape[1], item_means.shape[1], np.float32(noise)
     squares = slopes = 0.0
     for reader in order:
         first, count, here = offsets[reader], offsets[reader + 1] - offsets[reader], reader * width
+        together = min(_VOTES_AT_ONCE, count // _LEAST_STEPS + 1)
         for turn in range(len(rates) if count else 0):
+            start, way = (first + count - 1, -1) if turn % 2 else (first, 1)
             for at in range(0, width, LANES):
-                shrink, precision = load(prior, width + at), load(prior, at) / count
-                step = rates[turn] / count / (precision + shrink + load(prior, 2 * width + at))
+                step, pull, shrink = _step(prior, at, rates[turn], 1 / count)
                 store(scratch, at, step)
-                store(scratch, width + at, 1 - step * (precision + shrink))
-                store(scratch, 2 * width + at, 0 - step * shrink * load(means, here + at))
-            for place in range(count):
-                vote = first + (count - 1 - place if turn % 2 else place)
-                row, sums = item_of[vote] * width, spread(0)
-                for at in range(0, width, LANES):
-                    sums += (load(means, here + at) + load(own, here + at)) * load(items, row + at)
-                guess = total(sums)
+                store(scratch, width + at, 1 - step * (pull + shrink))
+                store(scratch, 2 * width + at, step * shrink * load(means, here + at))
+            for done in range(0, count, together):
+                now, opening = min(together, count - done), start + way * done
+                for place in range(now):
+                    row, sums = item_of[opening + way * place] * width, spread(0)
+                    for at in range(0, width, LANES):
+                        taste = load(means, here + at) + load(own, here + at)
+                        sums += taste * load(items, row + at)
+                    scratch[3, place] = total(sums)
                 if not noise:
-                    guess = np.float32(1) / (np.float32(1) + math.exp(-guess))
-                miss = targets[vote] - guess
-                squares += miss * miss
-                slopes += guess * (1 - guess)
-                error = spread(miss / noise if noise else miss)
-                for at in range(0, width, LANES):
-                    item, deviation = load(items, row + at), load(own, here + at)
-                    store(own, here + at, _stepped(scratch, at, width, deviation, error * item))
-                    if at < learned:
-                        gradient = error * (load(means, here + at) + deviation)
-                        steps = item_of[vote] * 3 * learned + at
-                        store(items, row + at, _stepped(item_steps, steps, learned, item, gradient))
+                    store(scratch, 3 * width, sigmoid(load(scratch, 3 * width)))
+                for place in range(now):
+                    guess, item = scratch[3, place], item_of[opening + way * place]
+                    miss = targets[opening + way * place] - guess
+                    squares += miss * miss
+                    slopes += guess * (np.float32(1) - guess)
+                    error = spread(miss / noise if noise else miss)
+                    for at in range(0, width, LANES):
+                        vector, deviation = load(items, item * width + at), load(own, here + at)
+                        kept = load(scratch, width + at) * deviation - load(scratch, 2 * width + at)
+                        store(own, here + at, kept + load(scratch, at) * error * vector)
+                        if at < free:
+                            step, pull, shrink = _step(
+                                item_prior, at, rates[turn], vote_share[item]
+                            )
+                            gradient = (
+                                error * (load(means, here + at) + deviation) - shrink * vector
+                            )
+                            gradient += pull * (load(item_means, item * free + at) - vector)
+                            store(items, item * width + at, vector + step * gradient)
     return squares, slopes
 
 
 @inlined
-def _stepped(steps: Array, at: int, width: int, value: Lanes, gradient: Lanes) -> Lanes:
-    moved = load(steps, at + width) * value + load(steps, at + 2 * width)
-    return moved + load(steps, at) * gradient
+def _step(prior: Array, at: int, rate: float, share: float) -> tuple[Lanes, Lanes, Lanes]:
+    """For one vote, which is `share` of its owner's: the step, the prior's pull, the shrinkage."""
+    width = prior.shape[1]
+    pull, shrink = load(prior, at) * share, load(prior, width + at)
+    return rate * share / (pull + shrink + load(prior, 2 * width + at)), pull, shrink
 
 
 @loop

@@ -12,7 +12,7 @@ from scipy.special import expit
 from broadsheet.arrays import Array
 from broadsheet.errors import BroadsheetError
 from broadsheet.models.factor.config import SvdConfig
-from broadsheet.models.factor.descent import descend, pair_scores
+from broadsheet.models.factor.descent import SCRATCH_ROWS, descend, pair_scores
 from broadsheet.models.factor.layout import Content
 from broadsheet.models.factor.sides import ItemSide, ReaderSide
 from broadsheet.models.factor.votes import Scale, Votes
@@ -61,7 +61,7 @@ class Learner:
         with np.errstate(all="ignore"):
             rates = np.full(1, rate * self.config.learning_rate, np.float32)
             prior = self.reader_prior()
-            steps = items.steps(rates[0], *(self._curvature * m for m in readers.moments(prior)))
+            item_priors = items.priors(*(self._curvature * m for m in readers.moments(prior)))
             squares, slopes = descend(
                 (votes.offsets, votes.item, self._targets),
                 order,
@@ -69,8 +69,8 @@ class Learner:
                 self.noise,
                 (readers.means, readers.own, prior),
                 items.vectors,
-                steps,
-                aligned(3, items.vectors.shape[1]),
+                item_priors,
+                aligned(SCRATCH_ROWS, items.vectors.shape[1]),
             )
         error, free = squares / len(votes.item), slice(items.free)
         largest = np.max([np.abs(items.vectors[:, free]).max(), np.abs(readers.own).max(), error])
@@ -80,7 +80,8 @@ class Learner:
                 "Lower it: the default is 1."
             )
         settled = self._epochs > _EPOCHS_TO_SETTLE
-        readers.shift(items.pool(settled) + readers.pool(prior, settled))
+        level = items.pool(settled, self._epochs % 2 == 1)
+        readers.shift(level + readers.pool(prior, settled))
         if self.noise:
             self.noise = float(np.clip(error, 0.05, 1))
         self._curvature = 1 / self.noise if self.noise else max(slopes / len(votes.item), 0.02)

@@ -60,6 +60,7 @@ class ItemSide:
     def __init__(self, votes: Votes, content: Content, config: SvdConfig, unit: float) -> None:
         self.free, self._unit, self._content = free_width(config.factors), unit, content
         self._counts = np.bincount(votes.item, minlength=votes.items).astype(np.float32)
+        self._sizes = np.unique(self._counts, return_counts=True)
         self.vectors = aligned(votes.items, self.free + lanes_for(content.dense.shape[1]))
         self.means = aligned(votes.items, self.free)
         self.ridge = Ridge(content.wording, content.dense.shape[1], self.free)
@@ -88,27 +89,32 @@ class ItemSide:
         self._squares[: self.free] = _per_vote(self._counts, self.vectors[:, : self.free] ** 2)
         return self._squares
 
-    def steps(self, rate: float, shrinkage: Array, curvature: Array) -> Array:
-        """The table that `descend` needs, given each vote's shrinkage and curvature."""
-        counts, self._precisions = self._counts[:, None], shrinkage + curvature
-        posterior = self._learned / (1 / self._variance + counts * self._precisions)
-        self.uncertainty[FACTORS : self.free] = _per_vote(self._counts, posterior)[FACTORS:]
-        step, pull = rate * posterior, 1 / self._variance / np.maximum(counts, 1)
-        return np.stack([step, 1 - step * (pull + shrinkage), step * pull * self.means], axis=1)
+    def priors(self, shrinkage: Array, curvature: Array) -> tuple[Array, Array, Array]:
+        """What `descend` needs, given each vote's shrinkage and curvature."""
+        self._precisions = shrinkage + curvature
+        sizes, items = self._sizes
+        posterior = self._learned / (1 / self._variance + sizes[:, None] * self._precisions)
+        self.uncertainty[FACTORS : self.free] = _per_vote(sizes * items, posterior)[FACTORS:]
+        rows = [1 / self._variance, shrinkage, np.where(self._learned, curvature, np.inf)]
+        return self.means, 1 / np.maximum(self._counts, 1), np.array(rows, np.float32)
 
-    def pool(self, settled: bool) -> float:
-        """Returns what the intercept must gain."""
-        evidence = self._counts[:, None] * (self._precisions * self._variance * self._learned)
-        trust, own = evidence / (1 + evidence), self.vectors[:, : self.free] - self.means
-        level, means = _level(own[:, ITEM_BIAS], trust[:, ITEM_BIAS]), self.means
-        if self._content.blocks:
-            change = self.ridge.update(self._dense, own * self._linked, trust * self._linked)
-            means, own = means + change, own - trust * change
-        self._move(means, own)
+    def pool(self, settled: bool, odd: bool) -> float:
+        """Returns what the intercept must gain. Wording is costly, and waits for odd epochs."""
+        per_vote = self._precisions * self._variance * self._learned
+        evidence, biases = self._counts * per_vote[ITEM_BIAS], self.vectors[:, ITEM_BIAS]
+        own = biases - self.means[:, ITEM_BIAS]
+        level = _level(own, evidence / (1 + evidence))
+        biases[:] = self.means[:, ITEM_BIAS] + own
+        if self._content.blocks and (odd or not self.ridge.features.nnz):
+            trust = np.outer(self._counts, per_vote * self._linked)
+            trust /= 1 + trust
+            deviations = self.vectors[:, : self.free] - self.means
+            change = self.ridge.update(self._dense, deviations * self._linked, trust)
+            self._move(self.means + change, deviations - trust * change)
         if settled and self._content.slack == 1:
             # A bias varies by its deviation and by its regression together.
-            whole = evidence[:, ITEM_BIAS] * (1 + self._norms)
-            found = own[:, ITEM_BIAS] @ self.vectors[:, ITEM_BIAS], (whole / (1 + whole)).sum()
+            whole = evidence * (1 + self._norms)
+            found = (biases - self.means[:, ITEM_BIAS]) @ biases, (whole / (1 + whole)).sum()
             bounds = _LEAST * self._unit, _MOST * self._unit
             self._variance[ITEM_BIAS] = _towards(self._variance[ITEM_BIAS], *found, *bounds)
         return level

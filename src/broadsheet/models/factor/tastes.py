@@ -8,14 +8,14 @@ from scipy import sparse
 
 from broadsheet.arrays import Array, offsets_of, owners, segment_sums
 from broadsheet.data.impressions import CLICK, DISLIKE
-from broadsheet.models.factor.descent import descend
+from broadsheet.models.factor.descent import SCRATCH_ROWS, descend
 from broadsheet.models.factor.learner import Learner
 from broadsheet.models.factor.sides import touched_features
 from broadsheet.models.factor.votes import Scale
 from broadsheet.topics.lanes import aligned
 
 _RATES = np.array([1, 0.8, 0.6, 0.5, 0.35, 0.25], np.float32)
-_NO_STEPS = np.zeros((0, 3, 0), np.float32)
+_FIXED_ITEMS = np.zeros((0, 0), "f4"), np.zeros(0, "f4"), np.zeros((3, 0), "f4")
 _MOST_BACKGROUND_ITEMS = 20_000
 
 
@@ -70,9 +70,9 @@ class Tastes:
         voted = voted[np.argsort(owners(offsets)[~clicked].astype(np.int64) << 32 | scrambled)]
         targets = scale.targets(voted["rating"], voted["sign"] != DISLIKE)
         votes = offsets_of(segment_sums(~clicked, offsets)), voted["item"].copy(), targets
-        scratch, order = aligned(3, items.shape[1]), np.arange(len(means))
+        scratch, order = aligned(SCRATCH_ROWS, items.shape[1]), np.arange(len(means))
         descend(
-            votes, order, _RATES, self.noise, (means, own, self.prior), items, _NO_STEPS, scratch
+            votes, order, _RATES, self.noise, (means, own, self.prior), items, _FIXED_ITEMS, scratch
         )
         return np.asarray(means + own)
 

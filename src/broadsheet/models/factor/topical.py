@@ -60,6 +60,7 @@ class TopicalModel(FactorModel[Settings]):
     """The item vector of a text wholly about each topic, less that of an average text."""
     group_readers: Array
     """The average reader of each group; first, that of all readers."""
+    _names: list[str]
     _describer: Describer
     _item_weights: Array
     _item_means: Array
@@ -138,10 +139,8 @@ class TopicalModel(FactorModel[Settings]):
         self.counter = WordCounter.from_json(saved["counter"])
         if saved["topics"].shape != (len(self.counter.words), self.config.topics):
             raise ValueError("the topics do not match the vocabulary")
-        self.topics, self._describer = (
-            widened(saved["topics"]),
-            Describer.restore(saved["describer"]),
-        )
+        self._set_topics(saved["topics"])
+        self._describer = Describer.restore(saved["describer"])
         self.topic_vectors, self.group_readers = saved["topic_vectors"], saved["group_readers"]
         self._item_weights, self._item_means = saved["item_weights"], np.array(saved["item_means"])
 
@@ -173,7 +172,11 @@ class TopicalModel(FactorModel[Settings]):
             point["sweeps"] = min(done + _SWEEPS_PER_EPOCH, sweeps)
             self._advance(topics, int(point["sweeps"]) - done, pull, settled)
             self.curve.append({**point, "log_likelihood": topics.log_likelihood()})
-        self.topics = widened(topics.word_probabilities())
+        self._set_topics(topics.word_probabilities())
+
+    def _set_topics(self, probabilities: Array) -> None:
+        self.topics = widened(probabilities)
+        self._names = [", ".join(top) for top in self.topic_words(np.arange(self.config.topics), 4)]
 
     def _learn_tastes(self, votes: Votes, content: Content) -> list[float]:
         learner = self._learner(votes, content)
@@ -226,9 +229,9 @@ class TopicalModel(FactorModel[Settings]):
         present = np.flatnonzero(shares > self._describer.centre[: len(shares)])
         named = present[np.argsort(-np.abs(by_topic[present]))[:_TOPICS_EXPLAINED]]
         reasons = [
-            Contribution(f"about {', '.join(words)}", by_topic[topic])
-            for topic, words in zip(named, self.topic_words(named, 4), strict=True)
-            if words
+            Contribution(f"about {self._names[topic]}", by_topic[topic])
+            for topic in named
+            if self._names[topic]
         ]
         own = reader[:free] * (vector[:free] - self._item_means[item])
         reasons.append(Contribution(BROAD_APPEAL, own[ITEM_BIAS]))

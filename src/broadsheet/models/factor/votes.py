@@ -63,11 +63,11 @@ class Votes:
     @classmethod
     def of(cls, data: TrainingData, seed: int) -> "Votes":
         random = np.random.default_rng(seed)
-        parts = [*_logged(data, random, seed), _supplied(data, random)]
+        parts = [_supplied(data, random), *_logged(data, random, seed)]
         user, item, liked, rating, touched = (np.concatenate(c) for c in zip(*parts, strict=True))
         # Of several events on one pair, the latest vote or click stands.
         pair = (user.astype(np.int64) + 1) * len(data.catalog) + item
-        order = np.lexsort((touched, pair))
+        order = np.argsort(2 * pair + touched, kind="stable")
         kept = order[np.append(np.diff(pair[order]) > 0, True) | (user[order] < 0)]
         share = min(MOST_VOTES / len(kept), MOST_READERS / len(np.unique(user)))
         if share < 1:
@@ -98,17 +98,19 @@ class Votes:
 
 
 def _logged(data: TrainingData, random: np.random.Generator, seed: int) -> list[tuple[Array, ...]]:
-    examples = data.protocol.queries(data.impressions, data.activity)
-    batch, label = examples.batch, examples.label
-    touched = (label == 1) | (examples.kind == Kind.VOTE)[batch.owner]
-    clicks = np.bincount(batch.owner, touched, len(batch))
+    log = data.impressions
+    owner, liked = owners(log.offsets), log.label == 1
+    touched = liked | (log.kind == Kind.VOTE)[owner]
+    clicks = np.bincount(owner, touched, len(log))
     wanted = _NEGATIVES_PER_CLICK * np.maximum(clicks, 0.25)
-    chance = wanted / np.maximum(np.diff(batch.offsets) - clicks, 1)
-    kept = touched | (random.random(len(label)) < chance[batch.owner])
-    columns = batch.user[batch.owner], batch.items, label == 1, examples.rating, touched
-    parts = [tuple(column[kept] for column in columns)]
-    if (alone := np.flatnonzero(examples.kind == Kind.CLICK)).size:
-        clicked = batch[alone]
+    chance = wanted / np.maximum(np.diff(log.offsets) - clicks, 1)
+    kept = np.flatnonzero(touched | (random.random(len(liked)) < chance[owner]))
+    kept = kept[np.argsort(log.time[owner[kept]], kind="stable")]
+    parts: list[tuple[Array, ...]] = [
+        (log.user[owner[kept]], log.item[kept], liked[kept], log.rating[kept], touched[kept])
+    ]
+    if (alone := log.kind == Kind.CLICK).any():
+        clicked = data.protocol.queries(log[alone], data.activity).batch
         others = data.negatives(clicked, clicked.items, _NEGATIVES_PER_CLICK, seed)
         rows, places = np.nonzero(others >= 0)
         parts.append(_implied(clicked.user[rows], others[rows, places], np.zeros(len(rows), bool)))

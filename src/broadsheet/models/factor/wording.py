@@ -8,9 +8,10 @@ from functools import lru_cache
 import numpy as np
 from scipy import sparse
 
-from broadsheet.arrays import Array, offsets_of
+from broadsheet.arrays import Array
 from broadsheet.data.catalog import Article
-from broadsheet.text.words import split_words
+from broadsheet.text.counts import count_columns
+from broadsheet.text.words import chunk_words
 
 _BUCKETS = 2**15
 # The length of each part of a row, and so the size of its weights' prior.
@@ -57,25 +58,22 @@ def _tf_idf(counts: sparse.csr_array, rarity: Array) -> sparse.csr_array:
 
 def _spellings(articles: Sequence[Article]) -> sparse.csr_array:
     """Hashed runs of three and four characters in each title's words, and its categories."""
-    rows = [
-        [
-            *(bucket for word in split_words(article.headline[:300]) for bucket in _runs(word)),
-            *(_bucket(name) for name in (article.category, article.subcategory) if name),
-        ]
-        for article in articles
-    ]
-    buckets = np.array([bucket for row in rows for bucket in row], np.int32)
-    offsets = offsets_of(np.array([len(row) for row in rows], np.int64))
-    counts = sparse.csr_array((np.ones(len(buckets)), buckets, offsets), (len(rows), _BUCKETS))
-    counts.sum_duplicates()
-    return counts
+    titles = count_columns((article.headline[:300] for article in articles), _runs)
+    kinds = count_columns(
+        (f"{a.category} {a.subcategory}" for a in articles), lambda name: [_bucket(name)]
+    )
+    for counts in titles, kinds:
+        counts.resize((len(articles), _BUCKETS))
+    return titles + kinds
 
 
 @lru_cache(maxsize=1 << 16)
-def _runs(word: str) -> list[int]:
-    edged = f" {word} "
+def _runs(chunk: str) -> list[int]:
     return [
-        _bucket(edged[at : at + size]) for size in (3, 4) for at in range(len(edged) - size + 1)
+        _bucket(edged[at : at + size])
+        for edged in (f" {word} " for word in chunk_words(chunk))
+        for size in (3, 4)
+        for at in range(len(edged) - size + 1)
     ]
 
 
