@@ -69,6 +69,8 @@ class Catalog:
         self.articles: list[Article] = []
         self.categories = Ids()
         self.subcategories = Ids()
+        # Counts edits, so that whatever is derived from the articles knows when it is stale.
+        self.revision = 0
         self._headlines = Ids()
         self._facts = np.zeros(
             0,
@@ -151,6 +153,7 @@ class Catalog:
             published = items["published"].fill_null(NO_TIME).to_numpy()
             self.published[rows] = np.where(published == NO_TIME, self.published[rows], published)
         self.listed[rows] = True
+        self.revision += 1
         return np.array(changed, np.int32)
 
     def hide(self, rows: Array, hidden: bool = True) -> None:
@@ -161,6 +164,7 @@ class Catalog:
         for row in rows.tolist():
             self.articles[row] = Article()
         self._facts[rows] = _BLANK
+        self.revision += 1
 
     def to_frame(self) -> pl.DataFrame:
         """Every row, in `ITEM_SCHEMA` plus `listed` and `hidden`."""

@@ -1,7 +1,6 @@
 """What readers did, as flat arrays over row numbers."""
 
 import zlib
-from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
 from enum import IntEnum
 
@@ -45,8 +44,10 @@ class Events:
         return Events(*(getattr(self, field.name)[index] for field in fields(self)))
 
 
-def impression_tags(ids: Iterable[str | None]) -> Array:
+def impression_tags(ids: pl.Series) -> Array:
     """A number for each impression id, enough to tell one reader's apart; 0 for none."""
+    if ids.null_count() == len(ids):
+        return np.zeros(len(ids), np.uint32)
     return np.array([zlib.crc32(name.encode()) if name else 0 for name in ids], np.uint32)
 
 
