@@ -96,6 +96,15 @@ class Catalog:
         return twin
 
     @property
+    def facts(self) -> Array:
+        """The columns below as records, for compiled code."""
+        return self._facts[: len(self)]
+
+    @property
+    def story_count(self) -> int:
+        return len(self._headlines)
+
+    @property
     def published(self) -> Array:
         return self._facts["published"][: len(self)]
 

@@ -33,7 +33,7 @@ class Batch:
     @cached_property
     def owner(self) -> Array:
         """The query of each candidate."""
-        return owners(self.offsets)
+        return owners(self.offsets) if len(self) > 1 else np.zeros(len(self.items), np.int32)
 
     def __getitem__(self, queries: Array) -> "Batch":
         candidates, offsets = self.candidates_of(queries)
@@ -55,7 +55,7 @@ class Batch:
 
     def with_items(self, items: Array, lengths: Array | None = None) -> "Batch":
         """The same queries with other candidates; `lengths` may be left out for one query."""
-        offsets = offsets_of(np.array([len(items)]) if lengths is None else lengths)
+        offsets = np.array([0, len(items)]) if lengths is None else offsets_of(lengths)
         return replace(self, items=items.astype(np.int32, copy=False), offsets=offsets)
 
     def parts(self, candidates: int) -> Iterator["Batch"]:

@@ -52,33 +52,43 @@ def ranked_tiers(model: Model[Any], query: Batch, eligible: Array, rules: FeedRu
 
 
 def sorted_tiers(context: Context, rows: Array, scores: Array, rules: FeedRules) -> Tiers:
-    """The best few hundred in order, so that the rest is sorted only if it is needed."""
-    cut = np.partition(scores, -CANDIDATES)[-CANDIDATES] if len(rows) > CANDIDATES else -np.inf
-    for tier in (scores >= cut, scores < cut):
-        at = np.flatnonzero(tier)
-        at = at[rules.passing(context.catalog, rows[at])]
+    """The best in order, so that the rest is sorted only if it is needed."""
+    # Reordering looks a whole tier ahead, so its tiers must be the same for every page.
+    head = CANDIDATES if rules.reorders or rules.filters else 2 * rules.k * rules.page
+    cut = np.partition(scores, -head)[-head] if len(rows) > head else -np.inf
+    for compare in (np.greater_equal, np.less):
+        at = compare(scores, cut).nonzero()[0]
+        if rules.filters:
+            at = at[rules.passing(context.catalog, rows[at])]
         at = at[np.lexsort((-rows[at], -scores[at]))]
         yield rows[at], scores[at]
 
 
 def page_of(tiers: Tiers, context: Context, query: Batch, rules: FeedRules) -> list[Pick]:
     distinct = _one_copy_each(tiers, context)
-    if rules.category_cap or rules.diversity or rules.explore:
+    if rules.reorders:
         picks = _reordered(distinct, context, query, rules)
     else:
-        picks = (Pick(int(r), float(s)) for tier in distinct for r, s in zip(*tier, strict=True))
+        picks = (
+            pick for rows, scores in distinct for pick in map(Pick, rows.tolist(), scores.tolist())
+        )
     last = min(rules.page * rules.k, len(context.catalog))
     return list(islice(picks, min((rules.page - 1) * rules.k, last), last))
 
 
 def _one_copy_each(tiers: Tiers, context: Context) -> Tiers:
-    seen = np.zeros(0, np.int64)
+    """Long tiers come in pieces, so that no more of them is looked at than is needed."""
+    seen: set[int] = set()
     for rows, scores in tiers:
-        story = context.catalog.story[rows]
-        stories, first = np.unique(np.where(story < 0, -1 - rows, story), return_index=True)
-        keep = np.sort(first[~np.isin(stories, seen)] if len(seen) else first)
-        yield rows[keep], scores[keep]
-        seen = np.concatenate([seen, stories])
+        for begin in range(0, len(rows), _TIER):
+            kept = []
+            for at, story in enumerate(
+                context.catalog.story[rows[begin : begin + _TIER]].tolist(), begin
+            ):
+                if story < 0 or story not in seen:
+                    seen.add(story)
+                    kept.append(at)
+            yield rows.take(kept), scores.take(kept)
 
 
 def _reordered(tiers: Tiers, context: Context, query: Batch, rules: FeedRules) -> Iterator[Pick]:
@@ -87,31 +97,29 @@ def _reordered(tiers: Tiers, context: Context, query: Batch, rules: FeedRules) -
     random = np.random.default_rng([rules.seed, reader])
     on_page: Counter[int] = Counter()
     placed = 0
-    for tier_rows, tier_scores in tiers:
-        for begin in range(0, len(tier_rows), _TIER):
-            rows, scores = tier_rows[begin : begin + _TIER], tier_scores[begin : begin + _TIER]
-            category = context.catalog.category[rows]
-            # From the rank, not the score, so that one setting means the same for every model.
-            merit = 1 - np.log1p(np.arange(len(rows))) / np.log1p(len(rows))
-            vectors = context.text.matrix[rows] if rules.diversity else np.zeros((len(rows), 0))
-            little_seen = _little_seen(query, rows)
-            left, likeness = np.ones(len(rows), bool), np.zeros(len(rows))
-            for _ in range(len(rows)):
-                if placed % rules.k == 0:
-                    on_page.clear()
-                    likeness[:] = 0
-                cap = rules.category_cap or rules.k
-                full = [row for row, count in on_page.items() if count >= cap and row >= 0]
-                allowed = left & ~np.isin(category, full)
-                allowed = allowed if allowed.any() else left
-                new = np.flatnonzero(allowed & little_seen)
-                exploring = random.random() < rules.explore and len(new) > 0
-                value = (1 - rules.diversity * 0.999) * merit - rules.diversity * likeness
-                at = random.choice(new) if exploring else np.where(allowed, value, -np.inf).argmax()
-                yield Pick(int(rows[at]), float(scores[at]), exploring)
-                left[at], placed = False, placed + 1
-                on_page[int(category[at])] += 1
-                likeness = np.maximum(likeness, vectors @ vectors[at])
+    for rows, scores in tiers:
+        category = context.catalog.category[rows]
+        # From the rank, not the score, so that one setting means the same for every model.
+        merit = 1 - np.log1p(np.arange(len(rows))) / np.log1p(len(rows))
+        vectors = context.text.matrix[rows] if rules.diversity else np.zeros((len(rows), 0))
+        little_seen = _little_seen(query, rows)
+        left, likeness = np.ones(len(rows), bool), np.zeros(len(rows))
+        for _ in range(len(rows)):
+            if placed % rules.k == 0:
+                on_page.clear()
+                likeness[:] = 0
+            cap = rules.category_cap or rules.k
+            full = [row for row, count in on_page.items() if count >= cap and row >= 0]
+            allowed = left & ~np.isin(category, full)
+            allowed = allowed if allowed.any() else left
+            new = np.flatnonzero(allowed & little_seen)
+            exploring = random.random() < rules.explore and len(new) > 0
+            value = (1 - rules.diversity * 0.999) * merit - rules.diversity * likeness
+            at = random.choice(new) if exploring else np.where(allowed, value, -np.inf).argmax()
+            yield Pick(int(rows[at]), float(scores[at]), exploring)
+            left[at], placed = False, placed + 1
+            on_page[int(category[at])] += 1
+            likeness = np.maximum(likeness, vectors @ vectors[at])
 
 
 def _little_seen(query: Batch, rows: Array) -> Array:

@@ -30,7 +30,7 @@ from broadsheet.recommender import feed
 from broadsheet.recommender.intake import EventIntake, numbered
 from broadsheet.recommender.ranking import Ranking, in_words, main_reason
 from broadsheet.recommender.rules import FeedRules
-from broadsheet.retrieval.eligibility import copies_of, servable
+from broadsheet.retrieval.eligibility import eligible_rows
 from broadsheet.signals.activity import Activity
 
 Moment: TypeAlias = str | datetime | int | float
@@ -325,11 +325,10 @@ class Recommender:
     def _eligible(self, rules: FeedRules, query: Batch, read: Array) -> tuple[Array, str]:
         """The rows that may be served, and what to say if there are none."""
         now, max_age = int(query.time[0]), rules.age_limit(self.facts.max_age)
-        current = servable(self.catalog, now, max_age)
-        eligible = np.flatnonzero(current & ~copies_of(self.catalog, read))
-        if current.any():
+        eligible = eligible_rows(self.catalog, now, max_age, read)
+        if len(eligible) or len(eligible_rows(self.catalog, now, max_age, read[:0])):
             return eligible, "Every current article has been read."
-        if max_age is None or not servable(self.catalog, now, None).any():
+        if max_age is None or not len(eligible_rows(self.catalog, now, None, read[:0])):
             return eligible, "No article is published and visible."
         return eligible, (
             f"No article is younger than {max_age / HOUR:.0f} hours at {to_datetime(now)}. Add "

@@ -11,7 +11,6 @@ from broadsheet.arrays import Array
 from broadsheet.data.catalog import Catalog
 from broadsheet.data.clock import DAY, HOUR, MINUTE, SECOND
 from broadsheet.errors import BroadsheetError
-from broadsheet.retrieval.eligibility import copies_of
 
 _UNITS = {"s": SECOND, "m": MINUTE, "h": HOUR, "d": DAY, "w": 7 * DAY, "": HOUR}
 _DURATION = re.compile(r"(\d{1,9}(?:\.\d+)?) *([smhdw]?)")
@@ -62,6 +61,14 @@ class FeedRules(BaseModel):
             causes = "; ".join(f"{cause['loc'][0]}: {cause['msg']}" for cause in error.errors())
             raise BroadsheetError(f"Bad feed setting. {causes}") from None
 
+    @property
+    def filters(self) -> bool:
+        return bool(self.categories or self.exclude_categories or self.exclude)
+
+    @property
+    def reorders(self) -> bool:
+        return bool(self.category_cap or self.diversity or self.explore)
+
     def age_limit(self, default: int | None) -> int | None:
         if self.max_age is None:
             return default
@@ -79,7 +86,8 @@ class FeedRules(BaseModel):
             )
         if self.exclude:
             excluded = catalog.ids.rows(self.exclude)
-            keep &= ~copies_of(catalog, excluded[excluded >= 0])[rows]
+            stories = catalog.story[excluded[excluded >= 0]]
+            keep &= ~np.isin(rows, excluded) & ~np.isin(catalog.story[rows], stories[stories >= 0])
         return keep
 
 

@@ -9,8 +9,8 @@ from broadsheet.signals.activity import Activity
 from broadsheet.text.vectors import TextVectors
 
 CANDIDATES = 500
-PROPOSED = 150
-_TRENDING, _POPULAR, _FRESH = 120, 60, 100
+PROPOSED = 100
+_TRENDING, _POPULAR, _SHOWN, _FRESH = 100, 50, 70, 80
 _INTERESTS = 4
 
 
@@ -34,6 +34,7 @@ class Retriever:
         # After a quiet spell every fast count is zero, so the slower ones break its ties.
         trending = levels["1h"] + 0.1 * levels["6h"] + 0.001 * levels["48h"]
         popular = levels["48h"] + 0.001 * levels["ever"]
+        shown = eligible[activity.views.has_events(eligible)]
         freshness = self.freshness(activity, eligible, until)
         chosen = np.unique(
             np.concatenate(
@@ -41,6 +42,7 @@ class Retriever:
                     proposed,
                     clicked[_best(trending, _TRENDING, above=0)],
                     clicked[_best(popular, _POPULAR, above=0)],
+                    shown[_best(activity.views.levels(shown, until, now)["1h"], _SHOWN, above=0)],
                     eligible[_best(freshness, _FRESH, above=NO_TIME)],
                 ]
             )

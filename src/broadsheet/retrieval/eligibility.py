@@ -3,26 +3,29 @@
 import numpy as np
 
 from broadsheet.arrays import Array
+from broadsheet.compiled import kernel
 from broadsheet.data.catalog import Catalog
-from broadsheet.data.clock import NO_TIME
+from broadsheet.data.clock import END_OF_TIME, NO_TIME
 
 
-def servable(catalog: Catalog, now: int, max_age: int | None) -> Array:
-    """A mask of the articles that have a row, are not hidden, and are neither too old nor early."""
-    mask = catalog.listed & ~catalog.hidden
-    if now != NO_TIME:
-        published = catalog.published
-        mask &= published <= now
-        if max_age is not None:
-            mask &= (published >= max(now - max_age, NO_TIME)) | (published == NO_TIME)
-    return np.asarray(mask)
+def eligible_rows(catalog: Catalog, now: int, max_age: int | None, read: Array) -> Array:
+    """Listed, not hidden, neither too old nor too new, and not `read`, even under another id."""
+    newest = END_OF_TIME if now == NO_TIME else now
+    oldest = NO_TIME if now == NO_TIME or max_age is None else max(now - max_age, NO_TIME)
+    return _eligible(catalog.facts, catalog.story_count, oldest, newest, read.astype(np.int32))
 
 
-def copies_of(catalog: Catalog, rows: Array) -> Array:
-    """A mask of these articles and of every other with one of their titles."""
-    stories = np.zeros(catalog.story.max(initial=0) + 2, bool)
-    stories[catalog.story[rows]] = True
-    stories[-1] = False
-    mask = stories.take(catalog.story)
-    mask[rows] = True
-    return np.asarray(mask)
+@kernel()
+def _eligible(facts: Array, stories: int, oldest: int, newest: int, read: Array) -> Array:
+    is_read, is_told = np.zeros(len(facts), np.bool_), np.zeros(stories + 1, np.bool_)
+    for row in read:
+        is_read[row] = is_told[facts[row]["story"]] = True
+    is_told[-1] = False  # having no title is no story
+    rows, count = np.empty(len(facts), np.int32), 0
+    for row in range(len(facts)):
+        fact = facts[row]
+        in_time = (oldest <= fact["published"] <= newest) | (fact["published"] == NO_TIME)
+        barred = fact["hidden"] | is_read[row] | is_told[fact["story"]]
+        rows[count] = row
+        count += fact["listed"] & in_time & (not barred)
+    return rows[:count]

@@ -56,7 +56,7 @@ class Counter:
 
     def has_events(self, keys: Array) -> Array:
         """At any time. A cheap way to rule out most of a large catalogue."""
-        return np.asarray(np.append(self.timelines.length, 0).take(keys, mode="clip") > 0)
+        return np.asarray(np.append(self.timelines.length > 0, False).take(keys, mode="clip"))
 
     def first(self, keys: Array, until: Array) -> Array:
         """The time of each key's first event before `until`, or END_OF_TIME."""

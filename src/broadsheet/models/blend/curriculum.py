@@ -15,15 +15,15 @@ from broadsheet.models.blend.features import with_list_columns
 from broadsheet.models.examples import Examples
 from broadsheet.models.training_data import TrainingData
 from broadsheet.progress import track
-from broadsheet.retrieval.eligibility import copies_of, servable
+from broadsheet.retrieval.eligibility import eligible_rows
 from broadsheet.signals.ages import usual_max_age
 
 if TYPE_CHECKING:
     from broadsheet.models.blend.model import Blend
 
-RETRIEVED_NEGATIVES = 16
+RETRIEVED_NEGATIVES = 28
 _UNRETRIEVED_NEGATIVES = 2
-_LOGGED_NEGATIVES = 12
+_LOGGED_NEGATIVES = 10
 _MOST_RETRIEVALS = 5000
 _FEEDS_JUDGED = 150
 
@@ -35,8 +35,11 @@ class OpenSample:
     sample: Sample
     place: Array  # per row: 0 if logged, or else its number among the query's unshown ones
 
-    def with_negatives(self, count: int) -> Sample:
-        return self.sample.only(self.place <= count)
+    def with_negatives(self, unshown: int, logged: float = 1) -> Sample:
+        """That many unshown negatives per query, and that share of the logged ones."""
+        spared = np.random.default_rng(0).random(len(self.place)) < logged
+        kept = np.where(self.place > 0, self.place <= unshown, spared | (self.sample.label == 1))
+        return self.sample.only(kept)
 
 
 @dataclass(frozen=True)
@@ -139,7 +142,7 @@ class Curriculum:
         return examples[np.flatnonzero(self._random.random(len(examples))[group] < share)]
 
     def _thinned(self, examples: Examples) -> Examples:
-        """Every click and vote, and about a dozen of each query's non-clicks."""
+        """Every click and vote, and about ten of each query's non-clicks."""
         batch = examples.batch
         share = np.where(
             examples.kind == Kind.VOTE, 1, _LOGGED_NEGATIVES / np.maximum(np.diff(batch.offsets), 1)
@@ -149,9 +152,8 @@ class Curriculum:
         )
 
     def _eligible(self, query: Batch) -> Array:
-        catalog = self._catalog
-        mask = servable(catalog, int(query.time[0]), self._max_age)
-        return np.flatnonzero(mask & ~copies_of(catalog, query.history.touched(0)))
+        read = query.history.touched(0)
+        return eligible_rows(self._catalog, int(query.time[0]), self._max_age, read)
 
     def _unshown(self, query: Batch) -> Array:
         """Mostly retrieved articles. A few others show that a click is not always retrieved."""

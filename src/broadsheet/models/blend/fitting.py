@@ -18,6 +18,9 @@ if TYPE_CHECKING:
 
 # A part must add this much AUC on validation to be worth its time at every request.
 _WORTHWHILE = 0.001
+# Unshown negatives per query, and the share of the logged ones that is kept.
+_VOTE_MIXES = ((0, 1.0), (3, 1.0))
+_CLICK_MIXES = ((RETRIEVED_NEGATIVES, 0.3), (RETRIEVED_NEGATIVES * 2 // 3, 0.8))
 _TRIAL_TREES, _TRIAL_ROWS = 50, 80_000
 
 
@@ -57,10 +60,10 @@ def fit(blend: "Blend", data: TrainingData) -> Material | None:
         booster = _without_idle_parts(blend, booster, unshown.with_negatives(0), logged)
 
     feeds = curriculum.feeds(data.validation)
-    count = _unshown_negatives(blend, booster, unshown, logged, feeds, voted)
+    mix = _mix_of_negatives(blend, booster, unshown, logged, feeds, voted)
     if not voted:
-        logged = curriculum.open(data.validation, config.ranker_rows // 10).with_negatives(count)
-    blend.open_ranker = booster.grow(unshown.with_negatives(count), config.trees, logged)
+        logged = curriculum.open(data.validation, config.ranker_rows // 10).with_negatives(*mix)
+    blend.open_ranker = booster.grow(unshown.with_negatives(*mix), config.trees, logged)
     blend.list_ranker = None
     if later.batch.shown.any():
         blend.list_ranker = booster.grow(lists, config.trees, judge)
@@ -82,23 +85,24 @@ def _anchored(blend: "Blend", logged: Sample, voted: bool) -> Booster:
     return booster
 
 
-def _unshown_negatives(
+def _mix_of_negatives(
     blend: "Blend", booster: Booster, unshown: OpenSample, logged: Sample, feeds: Feeds, voted: bool
-) -> int:
-    """More of them teach recall from the whole catalogue, at a cost in AUC on what was logged.
+) -> tuple[int, float]:
+    """Unshown negatives teach recall from the whole catalogue, at a cost in AUC on what was logged.
 
-    The best sum of the two wins, among those that keep the AUC of the best part.
+    The best sum of the two wins. Votes have no list ranker, so there the AUC must not fall below
+    the best part's.
     """
     trials, table = {}, feeds.sample.table
-    for count in (0, 3) if voted else (4, RETRIEVED_NEGATIVES):
-        sample = unshown.with_negatives(count).first(_TRIAL_ROWS)
+    for mix in _VOTE_MIXES if voted else _CLICK_MIXES:
+        sample = unshown.with_negatives(*mix).first(_TRIAL_ROWS)
         forest = booster.grow(sample, min(_TRIAL_TREES, blend.config.trees))
         auc = float(np.nan_to_num(booster.auc(forest, logged), nan=0.5))
-        trials[count] = (auc, feeds.recall(booster.start(table) + forest.score(table)))
-    floor = max(blend.choices["part_auc"].values(), default=0)
-    allowed = [count for count, (auc, _) in trials.items() if auc >= floor or count == min(trials)]
-    chosen = max(allowed, key=lambda count: sum(trials[count]))
-    blend.choices |= {"unshown_negatives": chosen, "trials": [[n, *t] for n, t in trials.items()]}
+        trials[mix] = (auc, feeds.recall(booster.start(table) + forest.score(table)))
+    floor = max(blend.choices["part_auc"].values(), default=0) if voted else 0
+    allowed = [mix for mix, (auc, _) in trials.items() if auc >= floor or not mix[0]]
+    chosen = max(allowed, key=lambda mix: sum(trials[mix]))
+    blend.choices |= {"negatives": chosen, "trials": [[*mix, *t] for mix, t in trials.items()]}
     return chosen
 
 
