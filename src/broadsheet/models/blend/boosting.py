@@ -25,6 +25,9 @@ SIGNAL_GROUPS = {
 }
 # More of these never lowers a score, which a small log could not learn for itself.
 _RISING = ("caum", "svd-lda", "taste_mean", "taste_recent", "category_liking", "lift", "click_rate")
+# In a feed, being read must never count against an article.
+_RISING_IN_FEEDS = (*_RISING, "click_share", "view_share", "chance_share", "clicks", "views")
+_FALLING_IN_FEEDS = ("since_click",)
 _LONGEST_GROUP = 1000
 _USUAL_TREES, _TREES_PER_CHECK, _TREES_WITHOUT_GAIN = 120, 10, 40
 
@@ -120,6 +123,8 @@ class Booster:
 
     def _parameters(self, names: Sequence[str], clicks: int) -> dict[str, Any]:
         barred = {*self.unused, *(n for group in self.config.without for n in SIGNAL_GROUPS[group])}
+        in_feeds = len(names) == len(features.NAMES)
+        rising, falling = (_RISING_IN_FEEDS, _FALLING_IN_FEEDS) if in_feeds else (_RISING, ())
         return {
             "objective": "lambdarank",
             "lambdarank_truncation_level": 100,
@@ -134,7 +139,9 @@ class Booster:
             "use_missing": False,
             "feature_pre_filter": False,
             "bin_construct_sample_cnt": 50_000,
-            "monotone_constraints": [int(name.startswith(_RISING)) for name in names],
+            "monotone_constraints": [
+                name.startswith(rising) - name.startswith(falling) for name in names
+            ],
             "feature_contri": [float(name.partition(":")[0] not in barred) for name in names],
             "seed": self.config.seed % 2**31,
             "deterministic": True,
