@@ -14,7 +14,7 @@ class Client(TestClient):
 
     @property
     def service(self):
-        return self.app.state.service
+        return self.app.service
 
     def ask(self, route, **body):
         response = self.post(f"/v1/{route}", json=body)

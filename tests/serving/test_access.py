@@ -105,6 +105,20 @@ def test_the_public_scope_gives_feeds_and_takes_their_clicks(start):
     assert [row["title"] for row in again["items"]] == titles
 
 
+def test_a_public_reason_quotes_no_withheld_title(start):
+    client = start("similar-text", allow_origin=[SITE])
+    title = "Secret violins, choirs and symphonies"
+    items = [
+        {"item": "a", "title": title, "published": "2999-01-01"},
+        {"item": "b", "title": title},
+    ]
+    client.ask("items", items=items)
+    client.patch("/v1/items/b", json={"hidden": True})
+    for item in "ab":
+        assert "Secret" in str(client.ask("recommend", history=[item]))
+        assert "Secret" not in str(client.ask("public/recommend", history=[item]))
+
+
 def test_the_public_scope_is_rate_limited(start):
     client = start(allow_origin=[SITE], public_rate=1)
     statuses = [client.post("/v1/public/recommend", json={}).status_code for _ in range(3)]

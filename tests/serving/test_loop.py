@@ -11,6 +11,7 @@ from serving_tools import eventually
 import broadsheet as bs
 from broadsheet import limits
 from broadsheet.data.impressions import Kind
+from broadsheet.data.store import schema
 from broadsheet.models.plain import Random
 from broadsheet.serving.experiment import compare
 
@@ -133,6 +134,16 @@ def test_past_its_window_a_server_keeps_histories_and_stops_growing(start, monke
         assert server.history("avid") == ITEMS[35:60]
         assert server.history("u1") == []
         assert {"early", "n100"} & set(server.feed(k=1000)) == {"early"}
+
+
+def test_a_server_follows_a_store_that_went_back_to_an_older_copy(client):
+    client.click("newcomer", "n1", "n2", "n3")
+    with client.service.store.database.writing() as connection:
+        connection.execute(schema.events.delete().where(schema.events.c.seq > 1))
+        connection.execute(schema.head.update().values(seq=1, urgent=1))
+    eventually(lambda: client.history("newcomer") == ["n1"])
+    client.click("newcomer", "n4")
+    assert client.history("newcomer") == ["n1", "n4"]
 
 
 def test_an_ab_test_splits_readers_and_finds_a_planted_winner(start, location, models):

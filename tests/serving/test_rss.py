@@ -53,6 +53,8 @@ def test_rss_and_atom_become_plain_articles(site):
         ("https://news.example/1", "No guid", None, None, "https://news.example/1", None),
         ("story-2", "Grüne & Co", "One two", "Politics", f"{site.url}/2", noon),
     ]
+    site.pages["/empty"] = b'<rss version="2.0"><channel></channel></rss>'
+    assert articles_at(f"{site.url}/empty").is_empty()
     site.pages["/moved"] = "/atom"
     atom = articles_at(f"{site.url}/moved").select("item", "title", "body", "published")
     assert atom.rows() == [("tag:a", "1 < 2", "Body", noon)]

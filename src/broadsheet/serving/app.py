@@ -10,7 +10,8 @@ from fastapi.exceptions import RequestValidationError
 from starlette.concurrency import run_in_threadpool
 from starlette.responses import Response
 
-from broadsheet.serving.gate import Gate
+from broadsheet.errors import BroadsheetError
+from broadsheet.serving.gate import Gate, response_to
 from broadsheet.serving.problems import problem
 from broadsheet.serving.routes import content, feeds, operations, pages, public
 from broadsheet.serving.schemas import Problem, in_words
@@ -31,7 +32,7 @@ class _Api(FastAPI):
         return spec
 
 
-def create_app(settings: Settings) -> FastAPI:
+def create_app(settings: Settings) -> Gate:
     """Loads the model and replays the store, so that a mistake shows before a port is open."""
     service = Service(settings)
 
@@ -50,14 +51,16 @@ def create_app(settings: Settings) -> FastAPI:
         redoc_url=None,
         redirect_slashes=False,
     )
-    app.state.service = service
-    app.add_middleware(Gate, service)
 
     @app.exception_handler(RequestValidationError)
     async def invalid(_: Request, error: RequestValidationError) -> Response:
         return problem(422, in_words(error.errors()))
 
+    @app.exception_handler(BroadsheetError)
+    async def refused(request: Request, error: BroadsheetError) -> Response:
+        return response_to(error, request.scope["path"])
+
     for routes in (feeds, content, public, operations):
         routes.add(app, service)
     pages.add(app)
-    return app
+    return Gate(app, service)

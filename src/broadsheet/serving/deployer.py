@@ -1,9 +1,6 @@
 """Loading models and changing which ones serve."""
 
-import ctypes
-import gc
 import secrets
-import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -11,6 +8,7 @@ from pathlib import Path
 
 from broadsheet.data.store.store import Store
 from broadsheet.errors import BroadsheetError
+from broadsheet.serving import memory
 from broadsheet.serving.follower import Follower
 from broadsheet.serving.live import LiveModel, fingerprint
 from broadsheet.serving.plan import Arm, Experiment, Lineup, Plan, Saved, refuse_worse
@@ -126,7 +124,7 @@ class Deployer:
         for saved in filter(None, (plan.a, plan.b)):
             if saved not in loaded:
                 loaded[saved] = self._ready(_exactly(saved, self._settings, self._store))
-        return Lineup(plan, loaded[plan.a], plan.b and loaded[plan.b])
+        return Lineup(plan, loaded[plan.a], loaded[plan.b] if plan.b else None)
 
     def _candidate(self, path: str, rival: LiveModel | None) -> LiveModel:
         try:
@@ -170,11 +168,4 @@ class Deployer:
     def _install(self, lineup: Lineup) -> None:
         self._follower.install(lineup)
         log("info", "Serving", models=[model.describe() for model in lineup.models])
-        _give_back_memory()
-
-
-def _give_back_memory() -> None:
-    """glibc keeps what the last model freed, unless asked."""
-    gc.collect()
-    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
-        trim(0)
+        memory.settle()

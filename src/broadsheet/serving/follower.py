@@ -44,7 +44,12 @@ class Follower:
             if written is not None and written.after == self.position:
                 self._take(written)
                 return
-            for changes in self._store.since(self.position):
+            if (head := self._store.head()) < self.position:
+                # It was restored, or failed over to an older copy. Follow it, and load afresh.
+                self.position = head
+                for model in self.lineup.models:
+                    model.position, model.ahead = head, True
+            for changes in self._store.since(self.position, head):
                 self._take(changes)
 
     def install(self, lineup: Lineup) -> None:

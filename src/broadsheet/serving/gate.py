@@ -5,13 +5,15 @@ import time
 from functools import lru_cache
 from typing import Any
 
+from fastapi import FastAPI
 from starlette.responses import Response
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.types import Message, Receive, Scope, Send
 
 from broadsheet import limits
 from broadsheet.data.store.database import StoreUnavailable
 from broadsheet.errors import BroadsheetError
 from broadsheet.serving.access import PUBLIC, Access, Headers
+from broadsheet.serving.direct import Direct
 from broadsheet.serving.problems import Refused, overloaded, problem
 from broadsheet.serving.service import Service
 from broadsheet.serving.telemetry import REQUESTS, log, logger
@@ -30,9 +32,10 @@ _PREFLIGHT = {
 
 
 class Gate:
-    def __init__(self, app: ASGIApp, service: Service) -> None:
-        self._app, self._service, self._access = app, service, Access(service.settings)
+    def __init__(self, app: FastAPI, service: Service) -> None:
+        self._app, self.service, self._access = app, service, Access(service.settings)
         self._open = self._bytes = 0
+        self._direct = {("POST", one.route.path): one for one in map(Direct.of, app.routes) if one}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -58,13 +61,17 @@ class Gate:
                 raise overloaded()
             if origin and scope["method"] == "OPTIONS":
                 await Response(None, 204, _PREFLIGHT)(scope, receive, answer)
+            elif direct := self._direct.get((scope["method"], path)):
+                scope["route"] = direct.route
+                await self._receive(body, path, headers, receive)
+                await (await direct.answer(body))(scope, receive, answer)
             elif b"content-length" in headers or b"transfer-encoding" in headers:
                 await self._receive(body, path, headers, receive)
                 await self._app(scope, read_body, answer)
             else:
                 await self._app(scope, receive, answer)
         except Exception as error:
-            response = _response_to(error, path)
+            response = response_to(error, path)
             if not status:
                 await response(scope, receive, answer)
         finally:
@@ -100,8 +107,8 @@ class Gate:
         method = scope["method"] if scope["method"] in _METHODS else "other"
         _histogram(method, route, status).observe(seconds)
         if route in _SCORING:
-            self._service.traffic.count_request(seconds)
-        if self._service.settings.access_log:
+            self.service.traffic.count_request(seconds)
+        if self.service.settings.access_log:
             log("info", "Request", method=method, route=route, status=status, ms=seconds * 1000)
 
 
@@ -110,7 +117,7 @@ def _histogram(method: str, route: str, status: int) -> Any:
     return REQUESTS.labels(method, route, status)
 
 
-def _response_to(error: Exception, path: str) -> Response:
+def response_to(error: Exception, path: str) -> Response:
     if isinstance(error, Refused):
         return problem(error.status, str(error))
     if isinstance(error, StoreUnavailable):

@@ -52,6 +52,7 @@ class LiveModel:
             raise BroadsheetError(f"{folder} changed while it was being read. Try again.")
         rec.facts.max_age = FeedRules.of(max_age=settings.max_age).age_limit(rec.facts.max_age)
         self.position = 0
+        self.ahead = False  # it holds changes that the store has lost
         self._store, self._window = store, settings.window
         self._saved_until = rec.activity.clock
         self._reader_keys = np.zeros(0, np.int64)
@@ -62,7 +63,7 @@ class LiveModel:
     def outgrown(self) -> bool:
         """Histories and the catalogue only grow, so in time it pays to load afresh."""
         articles = len(self.rec.catalog) - self._rows_at_start
-        return self._actions > self._window or articles > limits.ARTICLES_RECALLED
+        return self.ahead or self._actions > self._window or articles > limits.ARTICLES_RECALLED
 
     def describe(self) -> dict[str, Any]:
         validation = self.rec.facts.validation or {}
@@ -136,7 +137,7 @@ class LiveModel:
                 # The store has dropped retries already, and remembers their ids for good.
                 rec.activity.observe(numbered(events, rec.model.context))
                 self._uncompacted += len(events)
-                self._actions += np.count_nonzero(events["action"].to_numpy() != SHOWN)
+                self._actions += int(np.count_nonzero(events["action"].to_numpy() != SHOWN))
             if self._uncompacted > self._window:
                 rec.activity.compact(self._window)
                 self._uncompacted = self._window // 2

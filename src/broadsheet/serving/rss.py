@@ -46,7 +46,7 @@ def articles_at(url: str) -> pl.DataFrame:
 class _SameHost(urllib.request.HTTPRedirectHandler):
     """The feed's owner must not be able to send the server to other hosts."""
 
-    def redirect_request(self, request: urllib.request.Request, *rest: Any) -> Any:  # type: ignore[override]
+    def redirect_request(self, request: urllib.request.Request, *rest: Any) -> Any:
         old, new = urlsplit(request.full_url), urlsplit(rest[-1])
         if new.netloc != old.netloc or new.scheme not in (old.scheme, "https"):
             raise OSError(f"it redirects to {new.scheme}://{new.netloc}. Give --feed that address.")

@@ -14,7 +14,7 @@ from broadsheet.errors import BroadsheetError
 from broadsheet.serving.settings import Settings
 
 if TYPE_CHECKING:
-    from fastapi import FastAPI
+    from broadsheet.serving.gate import Gate
 
 _SETTINGS = "BROADSHEET_WORKER_SETTINGS"
 _DRAIN_SECONDS = 25
@@ -39,7 +39,7 @@ def serve(settings: Settings) -> None:
     with _bound(settings) as listener:
         if settings.workers == 1:
             app = _loaded(settings)
-            _announce(settings, listener, app.state.service.store.name)
+            _announce(settings, listener, app.service.store.name)
             # Having drained, uvicorn raises the signal again. That is a clean stop, not a failure.
             for number in (signal.SIGINT, signal.SIGTERM):
                 signal.signal(number, lambda *_: sys.exit(0))
@@ -48,7 +48,7 @@ def serve(settings: Settings) -> None:
             _supervise(settings, listener)
 
 
-def worker_app() -> "FastAPI":
+def worker_app() -> "Gate":
     settings = Settings.model_validate_json(os.environ[_SETTINGS])
     try:
         return _loaded(settings)
@@ -77,7 +77,7 @@ def _supervise(settings: Settings, listener: socket.socket) -> None:
         raise BroadsheetError("The workers could not start, for the cause above.")
 
 
-def _loaded(settings: Settings) -> "FastAPI":
+def _loaded(settings: Settings) -> "Gate":
     from broadsheet.serving.app import create_app
     from broadsheet.serving.telemetry import log_as_json
 

@@ -1,5 +1,6 @@
 """One worker's state, and the operations that the routes share."""
 
+import itertools
 import secrets
 import threading
 import time
@@ -16,7 +17,7 @@ from broadsheet.data.store.records import Changes, Feed
 from broadsheet.data.store.store import Store
 from broadsheet.errors import BroadsheetError
 from broadsheet.models.batch import Batch
-from broadsheet.serving import rss
+from broadsheet.serving import memory, rss
 from broadsheet.serving.deployer import Deployer, first_lineup
 from broadsheet.serving.follower import Follower
 from broadsheet.serving.lane import Lane
@@ -31,6 +32,8 @@ from broadsheet.serving.writer import Writer
 Answer = TypeVar("Answer")
 
 _MAINTENANCE_SECONDS, _RETRY_SECONDS = 0.25, 10
+_TURNS_PER_TRIM = 40
+_AHEAD = limits.SECONDS_AHEAD * SECOND
 _LOADING = "loading a model"
 
 
@@ -135,15 +138,16 @@ class Service:
 
     def _timed(self, model: LiveModel, rows: list[dict[str, object]]) -> pl.DataFrame:
         events = model.rec.checked_events(rows)
-        times, latest = events["time"], time.time_ns() // 1000 + limits.SECONDS_AHEAD * SECOND
-        if times.null_count() < len(times) and len(ahead := times.filter(times > latest)):
-            raise BroadsheetError(
-                f"events, row {(times > latest).arg_true()[0] + 1}: the time "
-                f"{to_datetime(ahead[0])} is in the future. Check its zone, or leave it out."
-            )
-        if times.has_nulls():
-            events.replace_column(2, times.fill_null(self.stamp(model)))
-        return events
+        times, latest = events["time"].to_list(), time.time_ns() // 1000 + _AHEAD
+        for row, moment in enumerate(times, 1):
+            if moment is not None and moment > latest:
+                raise BroadsheetError(
+                    f"events, row {row}: the time {to_datetime(moment)} is in the future. "
+                    "Check its zone, or leave it out."
+                )
+        now = self.stamp(model)
+        stamped = pl.Series("time", [now if one is None else one for one in times], pl.Int64)
+        return events.replace_column(events.get_column_index("time"), stamped)
 
     def _on_changes(self, changes: Changes) -> None:
         self.traffic.count_changes(changes)
@@ -153,7 +157,12 @@ class Service:
     def _maintain(self) -> None:
         with self.health.watching("loading the sentence encoder"):
             self.lineup.wake_encoders()
-        while not self._stop.wait(_MAINTENANCE_SECONDS):
+        memory.settle()
+        for turn in itertools.count(1):
+            if self._stop.wait(_MAINTENANCE_SECONDS):
+                return
+            if turn % _TURNS_PER_TRIM == 0:
+                memory.trim()
             with self.health.watching(_LOADING):
                 self.deployer.maintain()
             if _LOADING in self.health.problems:

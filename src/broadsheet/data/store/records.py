@@ -78,5 +78,4 @@ class Changes:
                 for item in feed.shown
             ]
             rows = sorted([*views, *rows], key=lambda row: row[0]) if rows else list(views)
-        columns = list(zip(*rows, strict=True))[1:] or [()] * len(EVENT_SCHEMA)
-        return pl.DataFrame(dict(zip(EVENT_SCHEMA, columns, strict=True)), EVENT_SCHEMA)
+        return pl.DataFrame([row[1:] for row in rows], EVENT_SCHEMA, orient="row")

@@ -132,7 +132,7 @@ class Store:
             return Changes(
                 0,
                 upto,
-                articles=[ArticleState(*row) for row in states],
+                articles=list(map(ArticleState._make, states)),
                 erased=list(connection.scalars(_ERASURES, span)),
             )
 
@@ -179,8 +179,8 @@ def read_span(connection: sa.Connection, after: int, upto: int) -> Changes:
         after,
         upto,
         erased=[reader for (reader,) in rows(_ERASURES)],
-        articles=[ArticleState(*row) for row in rows(_ARTICLES)],
+        articles=list(map(ArticleState._make, rows(_ARTICLES))),
         events=rows(_EVENTS),
-        feeds=[Feed(*row[:3], json.loads(row[3]), *row[4:]) for row in rows(_FEEDS)],
+        feeds=[Feed._make(row)._replace(shown=json.loads(row.shown)) for row in rows(_FEEDS)],
         plans=dict(rows(_PLANS)),
     )

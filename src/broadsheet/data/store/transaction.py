@@ -57,7 +57,7 @@ class Transaction:
             if key:
                 self._event_keys.add(key)
             self._changes.events.append(numbered := (self._next(), *row))
-            record = dict(zip(_EVENT_COLUMNS, numbered, strict=True), event_key=key)
+            record: dict[str, Any] = dict(zip(_EVENT_COLUMNS, numbered, strict=True), event_key=key)
             record["reader"] = self._keys.reader(record["user"])
             record["acted"] = int(record["action"] != SHOWN)
             self._unsent.append(record)

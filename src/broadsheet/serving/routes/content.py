@@ -53,7 +53,7 @@ def _add_articles(app: FastAPI, service: Service) -> None:
         """Search titles and ids, latest arrivals first. `hidden` finds only hidden articles."""
         catalog = await service.read(None, lambda model, _: model.rec.catalog)
         found = islice(_matching(catalog, q, hidden), limit)
-        return as_json({"items": await run_in_threadpool(list, found)})
+        return as_json({"items": await run_in_threadpool(lambda: list(found))})
 
     @app.get("/v1/items/{item:id}", tags=["articles"])
     async def get_article(item: Id) -> Response:
@@ -101,7 +101,7 @@ def _add_readers(app: FastAPI, service: Service) -> None:
         found = islice(
             (name for name in reversed(names) if name and wanted in name.casefold()), limit
         )
-        return as_json({"users": await run_in_threadpool(list, found)})
+        return as_json({"users": await run_in_threadpool(lambda: list(found))})
 
     @app.get("/v1/users/{user:id}", tags=["readers"])
     async def get_reader(user: Reader) -> Response:

@@ -30,9 +30,11 @@ def add(app: FastAPI, service: Service) -> None:
             catalog = model.rec.catalog
             by_url = aliases(body.history, catalog)
             history = [by_url.get(name, name) for name in body.history]
-            # A reason quotes titles from the history, so it must not name a withdrawn article.
-            rows = catalog.ids.rows(history).tolist()
-            history = [catalog.ids.names[r] for r in rows if r >= 0 and not catalog.hidden[r]]
+            # A reason quotes titles from the history, so none may be hidden or under embargo.
+            rows = catalog.ids.rows(history)
+            rows = rows[rows >= 0]
+            rows = rows[~catalog.hidden[rows] & (catalog.published[rows] <= service.now(model))]
+            history = [catalog.ids.names[row] for row in rows.tolist()]
             feed = model.rec.feed(FeedRules(k=body.k), *service.query(model, None, history, None))
             impression = service.log_feed(model, user, feed.columns["item"], arm)
             items = [
