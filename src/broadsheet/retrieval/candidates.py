@@ -3,9 +3,11 @@
 import numpy as np
 
 from broadsheet.arrays import Array
+from broadsheet.compiled import kernel
 from broadsheet.data.clock import END_OF_TIME, NO_TIME
 from broadsheet.retrieval.nearest import NearestTexts
 from broadsheet.signals.activity import Activity
+from broadsheet.signals.counter import first_time
 from broadsheet.text.vectors import TextVectors
 
 CANDIDATES = 500
@@ -59,28 +61,50 @@ class Retriever:
 
     def freshness(self, activity: Activity, items: Array, until: int) -> Array:
         """When each was published, or else first shown or clicked; NO_TIME if not yet."""
-        born = self._text.catalog.published[items]
-        undated = np.flatnonzero(born == NO_TIME)
-        if len(undated):
-            rows, limit = items[undated], np.full(len(undated), until)
-            first = np.minimum(
-                activity.views.first(rows, limit), activity.clicks.first(rows, limit)
-            )
-            # An article that arrived after training, and that nobody has seen, is the newest.
-            unseen = np.where(rows >= self._text.training_rows, END_OF_TIME, NO_TIME)
-            born[undated] = np.where(first == END_OF_TIME, unseen, first)
-        return born
+        views, clicks = activity.views.timelines, activity.clicks.timelines
+        return _freshness(
+            self._text.catalog.facts,
+            (views.entries, views.start, views.length),
+            (clicks.entries, clicks.start, clicks.length),
+            items.astype(np.int32, copy=False),
+            until,
+            self._text.training_rows,
+        )
 
     def _interests(self, liked: Array) -> Array:
         """The centres of a few clusters of the history, seeded by its newest click."""
         vectors = self._text.matrix[liked]
-        likeness = vectors @ vectors.T
+        # Not by BLAS, whose threads would go on spinning while the model scores.
+        likeness = np.einsum("id,jd->ij", vectors, vectors)
         seeds = [len(liked) - 1]
         while len(seeds) < min(_INTERESTS, len(liked)):
             covered = likeness[seeds].max(axis=0)
             seeds.append(int(np.maximum(likeness, covered).sum(axis=1).argmax()))
         members = likeness[seeds].argmax(axis=0) == np.arange(len(seeds))[:, None]
         return np.asarray(members[members.any(axis=1)].astype(np.float32) @ vectors)
+
+
+@kernel()
+def _freshness(
+    facts: Array,
+    views: tuple[Array, ...],
+    clicks: tuple[Array, ...],
+    items: Array,
+    until: int,
+    trained: int,
+) -> Array:
+    born = np.empty(len(items), np.int64)
+    for at, item in enumerate(items):
+        born[at] = facts[item]["published"]
+        if born[at] == NO_TIME:
+            first = min(
+                first_time(views[0], views[1], views[2], item, until),
+                first_time(clicks[0], clicks[1], clicks[2], item, until),
+            )
+            # What arrived after training, and has not been seen, is the newest: the last of it most.
+            unseen = END_OF_TIME + item if item >= trained else NO_TIME
+            born[at] = unseen if first == END_OF_TIME else first
+    return born
 
 
 def _best(values: Array, count: int, above: float) -> Array:

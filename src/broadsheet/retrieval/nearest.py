@@ -4,7 +4,6 @@ import numpy as np
 
 from broadsheet.arrays import Array, grown
 from broadsheet.compiled import kernel
-from broadsheet.signals.similarity import dot
 from broadsheet.text.vectors import TextVectors
 
 _SKETCH_WIDTH = 32
@@ -51,14 +50,17 @@ class NearestTexts:
         return self._sketch, self._axes
 
 
-@kernel()
+@kernel(fastmath={"reassoc", "contract"})
 def _nearest(vectors: Array, targets: Array, eligible: Array, count: int) -> Array:
     """Keeps each target's best so far in a heap, with the worst of them on top."""
     rows = np.zeros((len(targets), count), np.int64)
     best = np.full((len(targets), count), -np.inf, np.float32)
-    for row in eligible[::-1]:
-        for target in range(len(targets) if count else 0):
-            value = dot(vectors[row], targets[target])
+    for place in range(len(eligible) if count else 0):
+        row = eligible[len(eligible) - 1 - place]  # of equals, the newest stay
+        for target in range(len(targets)):
+            value = np.float32(0)
+            for axis in range(vectors.shape[1]):
+                value += vectors[row, axis] * targets[target, axis]
             if value > best[target, 0]:
                 at = 0
                 while 2 * at + 1 < count:

@@ -112,10 +112,16 @@ def _read(
     return levels, last
 
 
+@kernel(inline="always")
+def first_time(entries: Array, start: Array, length: Array, key: int, until: int) -> int:
+    if key < len(start) and length[key] and entries[start[key]]["time"] < until:
+        return entries[start[key]]["time"]  # type: ignore[no-any-return]
+    return END_OF_TIME
+
+
 @kernel()
 def _first(entries: Array, start: Array, length: Array, keys: Array, until: Array) -> Array:
-    first = np.full(len(keys), END_OF_TIME)
+    first = np.empty(len(keys), np.int64)
     for at, key in enumerate(keys):
-        if key < len(start) and length[key] and entries[start[key]]["time"] < until[at]:
-            first[at] = entries[start[key]]["time"]
+        first[at] = first_time(entries, start, length, key, until[at])
     return first

@@ -40,6 +40,7 @@ class Blend(Model[BlendConfig]):
     list_ranker: Forest | None
     choices: dict[str, Any]  # what validation showed
     _material: fitting.Material | None = None
+    _scored: tuple[Batch, Array, Array] | None = None
 
     def fit(self, data: TrainingData) -> None:
         material = fitting.fit(self, data)
@@ -68,7 +69,8 @@ class Blend(Model[BlendConfig]):
         return features.table_of(blocks, scores), nearest
 
     def score(self, batch: Batch) -> Array:
-        table, _ = self.table(batch)
+        table, nearest = self.table(batch)
+        self._scored = (batch, table, nearest) if len(batch) == 1 else None
         if self.list_ranker is None or not batch.shown.any():
             scores = self.open_ranker.score(table)
         else:
@@ -78,7 +80,7 @@ class Blend(Model[BlendConfig]):
         return scores + table[:, features.NAMES.index(self.anchor)] if self.anchor else scores
 
     def explain(self, query: Batch) -> list[list[Contribution]]:
-        table, nearest = self.table(query)
+        table, nearest = self._table_again(query)
         shares = self.open_ranker.shares(table)
         if self.anchor:
             # A part's level says nothing, so only its lead over its usual score is its share.
@@ -104,6 +106,7 @@ class Blend(Model[BlendConfig]):
             part.refresh(rows)
 
     def forget(self, user: int) -> None:
+        self._scored = None
         for part in self.parts.values():
             part.forget(user)
 
@@ -137,6 +140,15 @@ class Blend(Model[BlendConfig]):
         self.open_ranker, self.list_ranker = Forest(saved["open_ranker"], len(features.NAMES)), None
         if saved["list_ranker"] is not None:
             self.list_ranker = Forest(saved["list_ranker"], len(features.LIST_NAMES))
+
+    def _table_again(self, query: Batch) -> tuple[Array, Array]:
+        """A feed asks for reasons right after its scores, and most of the work is the same."""
+        scored, self._scored = self._scored, None
+        if scored and scored[0].history is query.history and scored[0].time is query.time:
+            places = {row: at for at, row in enumerate(scored[0].items.tolist())}
+            if None not in (wanted := [places.get(row) for row in query.items.tolist()]):
+                return scored[1][np.array(wanted)], scored[2][np.array(wanted)]
+        return self.table(query)
 
     def _new_part(self, name: str, voted: bool) -> Model[Any]:
         settings = self.config.model_dump(include={"seed", "encoder", "encoder_model"})
