@@ -7,7 +7,6 @@ from broadsheet.compiled import kernel
 from broadsheet.data.clock import END_OF_TIME, NO_TIME
 from broadsheet.retrieval.nearest import NearestTexts
 from broadsheet.signals.activity import Activity
-from broadsheet.signals.counter import first_time
 from broadsheet.text.vectors import TextVectors
 
 CANDIDATES = 500
@@ -61,13 +60,12 @@ class Retriever:
 
     def freshness(self, activity: Activity, items: Array, until: int) -> Array:
         """When each was published, or else first shown or clicked; NO_TIME if not yet."""
-        views, clicks = activity.views.timelines, activity.clicks.timelines
+        limit = np.full(len(items), until)
         return _freshness(
             self._text.catalog.facts,
-            (views.entries, views.start, views.length),
-            (clicks.entries, clicks.start, clicks.length),
             items.astype(np.int32, copy=False),
-            until,
+            activity.views.first(items, limit),
+            activity.clicks.first(items, limit),
             self._text.training_rows,
         )
 
@@ -85,25 +83,13 @@ class Retriever:
 
 
 @kernel()
-def _freshness(
-    facts: Array,
-    views: tuple[Array, ...],
-    clicks: tuple[Array, ...],
-    items: Array,
-    until: int,
-    trained: int,
-) -> Array:
+def _freshness(facts: Array, items: Array, shown: Array, clicked: Array, trained: int) -> Array:
     born = np.empty(len(items), np.int64)
     for at, item in enumerate(items):
-        born[at] = facts[item]["published"]
-        if born[at] == NO_TIME:
-            first = min(
-                first_time(views[0], views[1], views[2], item, until),
-                first_time(clicks[0], clicks[1], clicks[2], item, until),
-            )
-            # What arrived after training, and has not been seen, is the newest: the last of it most.
-            unseen = END_OF_TIME + item if item >= trained else NO_TIME
-            born[at] = unseen if first == END_OF_TIME else first
+        published, first = facts[item]["published"], min(shown[at], clicked[at])
+        # What arrived after training and has not been seen is newest, in its order of arrival.
+        unseen = END_OF_TIME + item if item >= trained else NO_TIME
+        born[at] = published if published != NO_TIME else unseen if first == END_OF_TIME else first
     return born
 
 

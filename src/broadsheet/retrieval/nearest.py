@@ -4,10 +4,12 @@ import numpy as np
 
 from broadsheet.arrays import Array, grown
 from broadsheet.compiled import kernel
+from broadsheet.signals.similarity import dot
 from broadsheet.text.vectors import TextVectors
 
 _SKETCH_WIDTH = 32
-_SKETCH_FROM = 5000
+_BLOCK = 64
+_SKETCH_FROM = 2000
 _SAMPLE = 4000
 
 
@@ -17,50 +19,67 @@ class NearestTexts:
     def __init__(self, text: TextVectors) -> None:
         self._text = text
         self._axes: Array | None = None
-        self._sketch = np.zeros((0, _SKETCH_WIDTH), np.float32)
+        # Blocks of articles, each axis by axis, so that a scan takes many articles per instruction.
+        self._sketch = np.zeros((0, _SKETCH_WIDTH, _BLOCK), np.float32)
         self._sketched = 0
 
     def refresh(self, rows: Array) -> None:
         if self._axes is not None:
-            rows = rows[rows < self._sketched]
-            self._sketch[rows] = self._text.matrix[rows] @ self._axes
+            self._project(rows[rows < self._sketched], self._axes)
 
     def search(self, targets: Array, eligible: Array, count: int) -> Array:
         """For each target, about the `count` nearest of the `eligible` rows."""
-        matrix, count = self._text.matrix, min(count, len(eligible))
-        if len(eligible) <= _SKETCH_FROM or matrix.shape[1] <= _SKETCH_WIDTH:
-            return _nearest(matrix, targets, eligible, count)
-        sketch, axes = self._current_sketch()
-        rough = _nearest(sketch, targets @ axes, eligible, min(4 * count, len(eligible)))
-        return np.concatenate(
-            [_nearest(matrix, t[None], rows, count) for t, rows in zip(targets, rough, strict=True)]
-        )
+        matrix, shortlists = self._text.matrix, [eligible] * len(targets)
+        if len(eligible) > max(_SKETCH_FROM, 4 * count) and matrix.shape[1] > _SKETCH_WIDTH:
+            axes = self._current_axes()
+            shortlists = list(_scan(self._sketch, targets @ axes, eligible, 4 * count))
+        found = [
+            rows[np.argsort(_dots(matrix, rows, target), kind="stable")[::-1][:count]]
+            for target, rows in zip(targets, shortlists, strict=True)
+        ]
+        return np.concatenate(found)
 
-    def _current_sketch(self) -> tuple[Array, Array]:
+    def _current_axes(self) -> Array:
         matrix = self._text.matrix
         if self._axes is None:
             trained = matrix[: max(self._text.training_rows, _SKETCH_FROM)]
             sample = trained[:: len(trained) // _SAMPLE + 1].astype(np.float64)
-            axes = np.linalg.eigh(sample.T @ sample)[1][:, -_SKETCH_WIDTH:]
-            self._axes = np.ascontiguousarray(axes, np.float32)
+            self._axes = np.linalg.eigh(sample.T @ sample)[1][:, -_SKETCH_WIDTH:].astype(np.float32)
         if self._sketched < len(matrix):
-            self._sketch = grown(self._sketch, len(matrix))
-            self._sketch[self._sketched : len(matrix)] = matrix[self._sketched :] @ self._axes
+            self._sketch = grown(self._sketch, len(matrix) // _BLOCK + 1)
+            self._project(np.arange(self._sketched, len(matrix)), self._axes)
             self._sketched = len(matrix)
-        return self._sketch, self._axes
+        return self._axes
+
+    def _project(self, rows: Array, axes: Array) -> None:
+        self._sketch[rows // _BLOCK, :, rows % _BLOCK] = self._text.matrix[rows] @ axes
 
 
-@kernel(fastmath={"reassoc", "contract"})
-def _nearest(vectors: Array, targets: Array, eligible: Array, count: int) -> Array:
+@kernel()
+def _dots(vectors: Array, rows: Array, target: Array) -> Array:
+    values = np.empty(len(rows), np.float32)
+    for at, row in enumerate(rows):
+        values[at] = dot(vectors[row], target)
+    return values
+
+
+@kernel(fastmath={"contract"})
+def _scan(sketch: Array, targets: Array, eligible: Array, count: int) -> Array:
     """Keeps each target's best so far in a heap, with the worst of them on top."""
-    rows = np.zeros((len(targets), count), np.int64)
+    rows = np.zeros((len(targets), count), np.int32)
     best = np.full((len(targets), count), -np.inf, np.float32)
-    for place in range(len(eligible) if count else 0):
-        row = eligible[len(eligible) - 1 - place]  # of equals, the newest stay
+    values, block = np.empty((len(targets), _BLOCK), np.float32), -1
+    for place in range(len(eligible) - 1, -1, -1):  # so that of equals, the newest stay
+        row = eligible[place]
+        if row // _BLOCK != block:
+            block, values[:] = row // _BLOCK, 0
+            for target in range(len(targets)):
+                for axis in range(_SKETCH_WIDTH):
+                    weight = targets[target, axis]
+                    for lane in range(_BLOCK):
+                        values[target, lane] += weight * sketch[block, axis, lane]
         for target in range(len(targets)):
-            value = np.float32(0)
-            for axis in range(vectors.shape[1]):
-                value += vectors[row, axis] * targets[target, axis]
+            value = values[target, row % _BLOCK]
             if value > best[target, 0]:
                 at = 0
                 while 2 * at + 1 < count:

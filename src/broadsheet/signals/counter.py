@@ -61,7 +61,9 @@ class Counter:
     def first(self, keys: Array, until: Array) -> Array:
         """The time of each key's first event before `until`, or END_OF_TIME."""
         lines = self.timelines
-        return _first(lines.entries, lines.start, lines.length, keys.astype(np.int32), until)
+        return _first(
+            lines.entries, lines.start, lines.length, keys.astype(np.int32, copy=False), until
+        )
 
     def thin(self, before: int) -> None:
         """Of each key's events before a time, keep the first and last. Later counts stay exact."""
@@ -112,16 +114,10 @@ def _read(
     return levels, last
 
 
-@kernel(inline="always")
-def first_time(entries: Array, start: Array, length: Array, key: int, until: int) -> int:
-    if key < len(start) and length[key] and entries[start[key]]["time"] < until:
-        return entries[start[key]]["time"]  # type: ignore[no-any-return]
-    return END_OF_TIME
-
-
 @kernel()
 def _first(entries: Array, start: Array, length: Array, keys: Array, until: Array) -> Array:
-    first = np.empty(len(keys), np.int64)
+    first = np.full(len(keys), END_OF_TIME)
     for at, key in enumerate(keys):
-        first[at] = first_time(entries, start, length, key, until[at])
+        if key < len(start) and length[key] and entries[start[key]]["time"] < until[at]:
+            first[at] = entries[start[key]]["time"]
     return first
