@@ -169,6 +169,10 @@ class Conformance:
         assert len(rec.recommend(user="all")) == 0
         assert len(rec.recommend(user="u0", k=50, exclude=[])) >= 1
 
+    def test_a_log_of_one_reader_trains(self) -> None:
+        site = bs.simulate(users=1, items=12, impressions=40, kind="clicks")
+        assert self.train(site.log(), briefly=True).rank(["n1", "n2"])["score"].is_finite().all()
+
     def test_an_empty_history_gives_a_useful_order(self) -> None:
         scores = self.rec.rank(self.items, history=[])["score"]
         assert scores.is_finite().all()

@@ -108,3 +108,21 @@ def test_predictions_keep_input_order_in_every_format(tmp_path):
         expected = np.argsort(np.argsort(-rows["score"].to_numpy())) + 1
         assert ranks == f"{name} [{','.join(map(str, expected))}]"
     assert table["impression"][0] == lines[0].split("\t")[0]
+
+
+def test_a_reload_is_not_evaluated():
+    site = bs.simulate(30, 300, 600, kind="clicks")
+    reloads = site.events.with_columns(pl.col("time") + pl.duration(seconds=300))
+    earlier, later = bs.Log(items=site.items, events=pl.concat([site.events, reloads])).split(0.25)
+    result = bs.evaluate(bs.train(earlier, "popular"), later)
+    assert result["groups"] <= 150
+    assert f"{300 - result['groups']} clicks on articles" in result["notes"][0]
+
+
+def test_validation_figures_never_stand_in_for_another_log():
+    earlier, later = bs.simulate(30, 100, 600).log().split(0.25)
+    rec = bs.train(earlier, "popular")
+    rec.update(later)
+    for log, options in [(later, {}), (earlier, {"frozen": True})]:
+        with pytest.raises(bs.BroadsheetError, match="seen every label"):
+            bs.evaluate(rec, log, **options)

@@ -147,3 +147,45 @@ def test_text_stays_text_in_a_csv(tmp_path):
     titles = ["=1+1", "@SUM(A1)", "-7", "Plain"]
     write_table(iter([pl.DataFrame({"title": titles})]), tmp_path / "out.csv")
     assert (tmp_path / "out.csv").read_text().split()[1:] == ["'=1+1", "'@SUM(A1)", "-7", "Plain"]
+
+
+def test_a_mistyped_year_is_refused_and_moves_no_clock(rec, site):
+    events = [{"user": "z", "item": "n1", "time": f"{year}-03-04"} for year in (2025, 2025, 2205)]
+    log, clock = (
+        bs.Log(items=site.items, events=[e | {"user": str(n)} for n, e in enumerate(events)]),
+        rec.activity.clock,
+    )
+    for take in (
+        lambda: rec.observe(events),
+        lambda: rec.update(log),
+        lambda: bs.train(log, "popular"),
+    ):
+        with pytest.raises(bs.BroadsheetError, match="event 3 is dated 2205"):
+            take()
+    assert rec.activity.clock == clock
+
+
+def test_an_update_with_fewer_columns_keeps_the_others(rec):
+    before = rec.catalog.articles[0]
+    rec.update(bs.Log(items=[{"item": rec.catalog.ids.names[0], "title": "Retitled"}]))
+    assert rec.catalog.articles[0] == before._replace(title="Retitled")
+
+
+def test_untimed_overlaps_count_once_but_nobodys_clicks_all_count():
+    items = [{"item": name, "title": name} for name in "ab"]
+    events = [{"user": 1, "item": "a", "event": event} for event in ("click", "dislike")]
+    rec = bs.train(log := bs.Log(items=items, events=events), "popular", validation=0)
+    rec.update(log)
+    assert len(rec.activity) == 2
+    for _ in range(2):
+        rec.update(bs.Log(items=items, events=[{"user": None, "item": "b"}] * 3))
+    assert len(rec.activity) == 8
+    assert rec.recommend(user=1, history=[])["item"].to_list() == ["b"]
+    rec.forget(1)
+    assert len(rec.activity) == 6
+
+
+def test_a_foreign_manifest_is_not_a_model(rec, tmp_path):
+    (tmp_path / "manifest.json").write_text("{}")
+    with pytest.raises(bs.BroadsheetError, match="would delete"):
+        rec.save(tmp_path)

@@ -165,6 +165,16 @@ class Catalog:
         self.revision += 1
         return np.array(changed, np.int32)
 
+    def completed(self, items: pl.DataFrame) -> pl.DataFrame:
+        """A frame from `to_frame`, with its empty fields filled from what is known here."""
+        known = items.select("item").join(self.to_frame(), "item", "left", maintain_order="left")
+        columns = []
+        for name in Article._fields:
+            column = items[name]
+            lengths = column.str.len_bytes() if column.dtype == pl.String else column.list.len()
+            columns.append(column.zip_with(lengths > 0, known[name]))
+        return items.with_columns(columns)
+
     def hide(self, rows: Array, hidden: bool = True) -> None:
         self.hidden[rows] = hidden
 

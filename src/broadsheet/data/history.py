@@ -36,6 +36,10 @@ class History:
         """Every item that one query's reader has read or voted on."""
         return self.entries["item"][self.start[query] : self.stop[query]]
 
+    def holds(self, items: Array) -> Array:
+        """For one item per query, whether it is among the newest entries of that history."""
+        return _holds(self.entries, self.start, self.stop, items)
+
     def latest(self, limit: int | None = None, *, liked: bool = False) -> tuple[Array, Array]:
         """Each query's newest `limit` distinct items, oldest first, as entries and offsets.
 
@@ -51,6 +55,15 @@ class History:
         items = np.full((len(lengths), max(1, lengths.max(initial=0))), -1, np.int64)
         items[np.arange(items.shape[1]) < lengths[:, None]] = entries["item"]
         return items
+
+
+@kernel()
+def _holds(entries: Array, start: Array, stop: Array, items: Array) -> Array:
+    held = np.zeros(len(items), np.bool_)
+    for query, item in enumerate(items):
+        for at in range(max(start[query], stop[query] - _VOTE_REACH), stop[query]):
+            held[query] |= entries[at]["item"] == item
+    return held
 
 
 @kernel()

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from broadsheet.data.impressions import Kind
 from broadsheet.data.log import Log
 from broadsheet.errors import BroadsheetError
 from broadsheet.evaluation.recall import catalogue_recall
@@ -27,7 +28,9 @@ def evaluate(
     replay = Replay.of(rec, log, frozen=frozen, feedback_delay=feedback_delay)
     examples, copy = replay.examples, replay.rec
     if replay.already_known and not (examples.label == 1).any():
-        return _validation_instead(rec, log)
+        return _validation_instead(
+            rec, log, plain=not (frozen or recall) and feedback_delay is None
+        )
     result = result_of(copy.model, copy.baseline, examples, replay.novelty, replay.protocol)
     if not result["groups"]:
         raise BroadsheetError(
@@ -39,16 +42,22 @@ def evaluate(
         result["notes"].append(
             f"Left out {replay.already_known:,} impressions whose labels the model has seen."
         )
+    if (
+        rereads := (replay.impressions.kind == Kind.CLICK).sum()
+        - (examples.kind == Kind.CLICK).sum()
+    ):
+        result["notes"].append(f"Left out {rereads:,} clicks on articles that were already read.")
     if recall:
         result["recall@10"] = catalogue_recall(replay, recall)
     return result
 
 
-def _validation_instead(rec: Recommender, log: Log) -> dict[str, Any]:
+def _validation_instead(rec: Recommender, log: Log, *, plain: bool) -> dict[str, Any]:
     """Scoring what was trained on would flatter the model, so give the honest figure there is."""
     advice = "Evaluate on a later log, or train with --holdout 0.2."
     held = rec.facts.validation
-    if held is None or not held["groups"]:
+    is_training_log = rec.facts.impressions == len(log.impressions)
+    if held is None or not (held["groups"] and plain and is_training_log):
         raise BroadsheetError(f"The model has seen every label in {log.source}. {advice}")
     message = (
         f"The model has seen every label in {log.source}, so these figures are from the slice "

@@ -158,6 +158,8 @@ class Protocol:
             current = CurrentItems(catalog, everything, among)
         self.admit(impressions, activity)
         examples = self.queries(impressions, activity)
+        if current:
+            examples = without_rereads(examples, everything)
         batch, kind = examples.batch, examples.kind
         # Without times, a reader's votes all have the same past.
         alike = (kind == Kind.VOTE) & (batch.views_until == END_OF_TIME)
@@ -172,6 +174,14 @@ class Protocol:
         else:
             timed = impressions.timed
             activity.absorb(impressions if timed.all() else impressions[timed], self.delay)
+
+
+def without_rereads(examples: Examples, activity: Activity) -> Examples:
+    """Sampled negatives are unread, so a click on a read article would give its label away."""
+    batch, alone = examples.batch, np.flatnonzero(examples.kind == Kind.CLICK)
+    history = activity.history(batch.user[alone], moments(batch)[alone])
+    again = alone[history.holds(batch.items[batch.offsets[alone]])]
+    return examples[np.delete(np.arange(len(examples)), again)] if len(again) else examples
 
 
 def with_negatives(examples: Examples, current: CurrentItems, count: int, seed: int) -> Examples:

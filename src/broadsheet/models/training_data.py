@@ -17,7 +17,13 @@ from broadsheet.data.impressions import CLICK, DISLIKE, ENTRY, LIKE, Impressions
 from broadsheet.data.log import Knowledge
 from broadsheet.data.split import held_out
 from broadsheet.models.batch import Batch
-from broadsheet.models.examples import SAMPLED_NEGATIVES, Examples, Protocol, moments
+from broadsheet.models.examples import (
+    SAMPLED_NEGATIVES,
+    Examples,
+    Protocol,
+    moments,
+    without_rereads,
+)
 from broadsheet.signals.activity import Activity
 from broadsheet.signals.current import CurrentItems
 
@@ -94,7 +100,9 @@ class TrainingData:
         is the rest of what the reader did. Counters then include the query's own label, so a
         model that reads them must learn from the `validation` of a further `split`.
         """
-        single = self.protocol.queries(self.impressions, self.activity)
+        single = without_rereads(
+            self.protocol.queries(self.impressions, self.activity), self.activity
+        )
         untimed = single.batch.views_until == END_OF_TIME
         shuffled = np.where(untimed, np.random.default_rng(0).random(len(single)), 0)
         order = np.lexsort((shuffled, single.kind, single.batch.user, untimed))

@@ -1,6 +1,7 @@
 """Live events, from rows as users write them to rows as the counters take them."""
 
 import hashlib
+import time
 from itertools import islice
 
 import numpy as np
@@ -8,8 +9,9 @@ import polars as pl
 
 from broadsheet import limits
 from broadsheet.arrays import Array
-from broadsheet.data.clock import NO_TIME
+from broadsheet.data.clock import DAY, NO_TIME, to_datetime
 from broadsheet.data.impressions import Events, impression_tags
+from broadsheet.errors import BroadsheetError
 from broadsheet.models.base import Context
 from broadsheet.signals.activity import Activity
 
@@ -22,6 +24,7 @@ class EventIntake:
 
     def observe(self, events: pl.DataFrame, context: Context, activity: Activity) -> None:
         """`events` is a frame that `parse_events` gave."""
+        refuse_far_future(events["time"].fill_null(NO_TIME).to_numpy(), activity.clock, "events")
         if events["event_id"].null_count() < len(events):
             events = events.filter(pl.Series([self._is_new(name) for name in events["event_id"]]))
         activity.observe(numbered(events, context))
@@ -43,6 +46,20 @@ class EventIntake:
             excess = len(self._ids) - limits.EVENT_IDS_REMEMBERED
             self._ids = dict.fromkeys(islice(self._ids, excess, None))
         return True
+
+
+def refuse_far_future(times: Array, clock: int, source: str) -> None:
+    """The newest event sets the clock, so one mistyped year would make every article too old."""
+    timed = times[times != NO_TIME]
+    if not len(timed):
+        return
+    usual = clock if clock != NO_TIME else int(np.median(timed))
+    latest = max(time.time_ns() // 1000 + DAY, usual + limits.DAYS_AHEAD * DAY)
+    if timed.max() > latest:
+        raise BroadsheetError(
+            f"{source}: event {times.argmax() + 1:,} is dated {to_datetime(timed.max()):%Y-%m-%d}, "
+            "in the future and far after the others. Correct its time, or remove it."
+        )
 
 
 def numbered(events: pl.DataFrame, context: Context) -> Events:

@@ -13,7 +13,7 @@ import polars as pl
 
 from broadsheet.arrays import Array
 from broadsheet.data.catalog import Catalog
-from broadsheet.data.clock import END_OF_TIME, HOUR, SECOND, to_datetime
+from broadsheet.data.clock import END_OF_TIME, HOUR, NO_TIME, SECOND, to_datetime
 from broadsheet.data.history import History
 from broadsheet.data.impressions import Impressions
 from broadsheet.data.log import Log
@@ -27,7 +27,7 @@ from broadsheet.models.examples import Protocol
 from broadsheet.models.plain import Popular
 from broadsheet.progress import note
 from broadsheet.recommender import feed
-from broadsheet.recommender.intake import EventIntake, numbered
+from broadsheet.recommender.intake import EventIntake, numbered, refuse_far_future
 from broadsheet.recommender.ranking import Ranking, in_words, main_reason
 from broadsheet.recommender.rules import FeedRules
 from broadsheet.retrieval.eligibility import eligible_rows
@@ -46,6 +46,7 @@ class Facts:
     read_options: dict[str, Any] = field(default_factory=dict)
     validation: dict[str, Any] | None = None  # the result on the held slice, before any refit
     preset: str = "default"
+    impressions: int = 0  # how many it was trained on
 
 
 class Recommender:
@@ -138,6 +139,7 @@ class Recommender:
     def add_items(self, items: Rows) -> None:
         """Add articles, or replace those with the same id."""
         self.upsert_items(parse_items(items))
+        self._note_unpublished()
 
     def add_users(self, users: Rows) -> None:
         """Add readers' attributes, or replace them."""
@@ -152,7 +154,9 @@ class Recommender:
     def update(self, log: Log) -> None:
         """Take in a log's articles, readers and events without training. Overlaps count once."""
         with self.lock:
+            refuse_far_future(log.impressions.time, self.activity.clock, log.source)
             self.activity.absorb(self.adopt(log), self.protocol.delay)
+            self._note_unpublished()
 
     def hide(self, items: Sequence[str], hidden: bool = True) -> None:
         with self.lock:
@@ -169,7 +173,7 @@ class Recommender:
     def forget(self, user: str) -> None:
         """Erase a reader: their id, attributes, events and learned weights."""
         with self.lock:
-            if (row := self.readers.ids.row(user)) >= 0:
+            if (row := self.readers.ids.row(user := str(user))) >= 0:
                 self.activity.forget(row)
                 self.model.forget(row)
                 self.readers.forget(user)
@@ -235,7 +239,12 @@ class Recommender:
     def feed(
         self, rules: FeedRules, query: Batch, notes: list[str], *, reasons: bool = True
     ) -> Ranking:
-        eligible, why_none = self._eligible(rules, query, query.history.touched(0))
+        read = query.history.touched(0)
+        if query.history.entries is not self.activity.histories.entries:
+            # A history that was given stands beside what its reader is known to have read.
+            read = np.append(read, self.activity.history(query.user, query.clicks_until).touched(0))
+        eligible, why_none = self._eligible(rules, query, read)
+        notes = notes + rules.unknown_categories(self.catalog)
         if not len(eligible):
             return Ranking.of(self.catalog, [], [], None, [*notes, why_none])
         tiers = feed.ranked_tiers(self.model, query, eligible, rules)
@@ -308,10 +317,20 @@ class Recommender:
         frame = log.catalog.to_frame()
         rows = self.catalog.ids.rows(frame["item"])
         removed = np.append(self.catalog.hidden & ~self.catalog.listed, False)[rows]
-        self.upsert_items(frame.filter(pl.col("listed") & ~pl.Series(removed)))
+        self.upsert_items(
+            self.catalog.completed(frame.filter(pl.col("listed") & ~pl.Series(removed)))
+        )
         self.readers.upsert(log.readers.table)
         users = self.readers.ids.rows(log.readers.ids.names, add=True)
         return log.impressions.renumbered(self.catalog.rows(frame["item"]), users)
+
+    def _note_unpublished(self) -> None:
+        clock = self.activity.clock
+        if clock != NO_TIME and (count := (self.catalog.published > clock).sum()):
+            note(
+                f"Articles published after the newest event ({to_datetime(clock)}): {count:,}. "
+                "Feeds hold them after a later event, or if given a later time."
+            )
 
     def _refresh(self, rows: Array) -> None:
         self.model.context.text.refresh(rows)

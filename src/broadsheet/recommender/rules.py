@@ -75,6 +75,15 @@ class FeedRules(BaseModel):
         match = _DURATION.fullmatch(self.max_age)
         return int(float(match[1]) * _UNITS[match[2]]) if match else None
 
+    def unknown_categories(self, catalog: Catalog) -> list[str]:
+        """A note for each category in the filters that no article has."""
+        named = (*self.categories, *self.exclude_categories)
+        return [
+            f"No article has the category {one!r}."
+            for one in named
+            if not _category_rows(catalog, [one])
+        ]
+
     def passing(self, catalog: Catalog, rows: Array) -> Array:
         """A mask of the rows that get through the filters."""
         keep = np.ones(len(rows), bool)

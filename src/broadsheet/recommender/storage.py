@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
@@ -26,6 +27,7 @@ from broadsheet.text.vectors import TextVectors
 
 FORMAT = 1
 MANIFEST = "manifest.json"
+_LITTER = (".DS_Store", "Thumbs.db")
 _FILES = ("state.json", "arrays.safetensors", "items.parquet", "users.parquet", "readers.parquet")
 
 
@@ -33,13 +35,24 @@ def check_target(folder: Path) -> None:
     """Saving replaces a folder, so it must hold a model or nothing."""
     if folder.is_file():
         raise BroadsheetError(f"{folder} is a file. A model is saved as a folder.")
-    others = sorted(p.name for p in folder.glob("*") if p.name not in (MANIFEST, *_FILES))
-    if others or (any(folder.glob("*")) and not (folder / MANIFEST).exists()):
-        found = others[0] if others else "other files"
+    found = sorted(path.name for path in folder.glob("*") if path.name not in _LITTER)
+    foreign = [name for name in found if name not in (MANIFEST, *_FILES)]
+    if foreign or (found and not _has_manifest(folder)):
         raise BroadsheetError(
-            f"{folder} holds {found}, which saving a model there would delete. "
+            f"{folder} holds {(foreign or found)[0]}, which saving a model there would delete. "
             "Choose a new or empty folder."
         )
+    parent = next(path for path in folder.resolve().parents if path.exists())
+    if folder.is_mount() or not (parent.is_dir() and os.access(parent, os.W_OK)):
+        raise BroadsheetError(
+            f"A model cannot be saved as {folder}: it is written beside that name and then renamed. "
+            "Choose a name inside a folder that you may write to."
+        )
+
+
+def _has_manifest(folder: Path) -> bool:
+    path = folder / MANIFEST
+    return path.is_file() and b'"broadsheet":' in path.read_bytes()
 
 
 def save(rec: Recommender, folder: Path) -> None:

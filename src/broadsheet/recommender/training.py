@@ -4,7 +4,7 @@ import copy
 from pathlib import Path
 from typing import Any
 
-from broadsheet.data.clock import SECOND
+from broadsheet.data.clock import NO_TIME, SECOND
 from broadsheet.data.impressions import UNLABELLED
 from broadsheet.data.log import Log
 from broadsheet.errors import BroadsheetError
@@ -14,6 +14,7 @@ from broadsheet.models.examples import Protocol
 from broadsheet.models.plain import Popular, PopularConfig
 from broadsheet.models.training_data import TrainingData
 from broadsheet.progress import note
+from broadsheet.recommender.intake import refuse_far_future
 from broadsheet.recommender.measure import Novelty, result_of
 from broadsheet.recommender.recommender import Facts, Recommender
 from broadsheet.signals.ages import usual_max_age
@@ -35,6 +36,7 @@ def train(
     """
     kind, config = resolve(model, preset, settings)
     _check_labels(log)
+    refuse_far_future(log.impressions.time, NO_TIME, log.source)
     catalog = copy.deepcopy(log.catalog)
     text = TextVectors(catalog)
     if config.encoder == "pretrained":
@@ -49,6 +51,7 @@ def train(
     fitted.fit(data)
     baseline.fit(data)
     facts = Facts(usual_max_age(catalog, log.impressions), log.like_from, preset=preset)
+    facts.impressions = len(log.impressions)
     facts.read_options = log.options.model_dump(exclude_defaults=True)
     if len(data.held) and len(data.validation):
         novelty = Novelty.of(data.activity, context)

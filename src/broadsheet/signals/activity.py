@@ -84,9 +84,7 @@ class Activity:
         """A mask of the impressions that hold a click or vote which is already here."""
         actions, owner = impressions.actions()
         known = np.zeros(len(impressions), bool)
-        repeated = repeats.known_actions(self.histories, actions.user + 1, actions)
-        # Without a reader or a time, two equal clicks need not be the same click.
-        known[owner[repeated & ((actions.user >= 0) | (actions.time != NO_TIME))]] = True
+        known[owner[repeats.known_actions(self.histories, actions.user + 1, actions)]] = True
         return known
 
     def absorb(self, impressions: Impressions, delay: int) -> None:

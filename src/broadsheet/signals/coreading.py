@@ -48,6 +48,9 @@ def reading_axes(features: Array, activity: Activity, count: int) -> tuple[Array
     between = moment(reads @ centred, per_pair) - moment(centred, reads.T @ per_pair)
     ridge = (_RIDGE * np.trace(total) / len(total) + 1e-9) * np.eye(len(total))
     strengths, axes = linalg.eigh(between + _FALLBACK * total, total + ridge)
+    if strengths[-1] < 1e-4:
+        # One reader alone, say, agrees with the average reader on everything.
+        strengths, axes = linalg.eigh(total, total + ridge)
     axes = (axes * strengths.clip(0) ** _EMPHASIS)[:, ::-1][:, :count]
-    length = np.sqrt(np.trace(axes.T @ total @ axes))
-    return centre, (axes / max(length, 1e-6)).astype(np.float32)
+    length = np.sqrt(max(np.trace(axes.T @ total @ axes), 0))
+    return centre, (axes / max(length, 1e-3)).astype(np.float32)

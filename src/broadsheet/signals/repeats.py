@@ -5,7 +5,7 @@ import numpy as np
 from broadsheet.arrays import Array
 from broadsheet.compiled import kernel
 from broadsheet.data.clock import DAY, NO_TIME
-from broadsheet.data.impressions import Events
+from broadsheet.data.impressions import CLICK, Events
 from broadsheet.signals.timelines import Timelines, first_at_or_after
 
 # How many of a reader's exposures, on either side of an event, are searched for its impression.
@@ -13,8 +13,12 @@ _IMPRESSION_REACH = 500
 
 
 def known_actions(histories: Timelines, keys: Array, events: Events) -> Array:
-    """The same reader, item, time and action. Without a time, only the latest on the item."""
-    low, high = histories.before(keys, events.time + 1)
+    """The same reader, item, time and action. Without a time, only the latest vote on the item.
+
+    With neither a reader nor a time, two equal events need not be the same event.
+    """
+    nameless = (events.user < 0) & (events.time == NO_TIME)
+    low, high = histories.before(np.where(nameless, -1, keys), events.time + 1)
     return _known_actions(
         histories.entries, low, high, events.item, events.time, events.action, events.rating
     )
@@ -53,7 +57,9 @@ def _known_actions(
             entry = entries[at]
             if entry["time"] != time[event]:
                 break
-            if entry["item"] == item[event]:
+            if entry["item"] == item[event] and (entry["sign"] == CLICK) == (
+                action[event] == CLICK
+            ):
                 differs = abs(entry["rating"] - rating[event]) > 0  # false where either is NaN
                 known[event] = entry["sign"] == action[event] and not differs
                 if known[event] or time[event] == NO_TIME:
