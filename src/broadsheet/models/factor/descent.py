@@ -3,8 +3,8 @@
 import numpy as np
 
 from broadsheet.arrays import Array
+from broadsheet.data.impressions import CLICK
 from broadsheet.topics.lanes import LANES, Lanes, inlined, load, loop, sigmoid, spread, store, total
-
 
 SCRATCH_ROWS = 4
 # A reader with many votes has a few scored at once, so that they need not wait for each other.
@@ -99,3 +99,18 @@ def pair_scores(readers: Array, items: Array, reader_of: Array, item_of: Array, 
         for at in range(0, width, LANES):
             sums += load(readers, here + at) * load(items, row + at)
         out[pair] = total(sums)
+
+
+@loop
+def sum_rows(
+    table: Array, entries: Array, offsets: Array, clicks_only: bool, sums: Array, counts: Array
+) -> None:
+    """Add up, and count, the table's rows for each history's items. Newer items have none."""
+    width = table.shape[1]
+    for query in range(len(sums)):
+        for entry in entries[offsets[query] : offsets[query + 1]]:
+            if entry["item"] < len(table) and (entry["sign"] == CLICK or not clicks_only):
+                counts[query, 0] += 1
+                for at in range(0, width, LANES):
+                    place = query * width + at
+                    store(sums, place, load(sums, place) + load(table, entry["item"] * width + at))

@@ -31,7 +31,7 @@ _BIAS, _PERSONAL, _GROUP, _LEAST_GROUP = 0.7, 0.2, 0.05, 0.01
 _ALL_FACTORS = 0.45
 
 
-def touched_features(items: sparse.csr_array, strength: float) -> sparse.csr_array:
+def _touched_features(items: sparse.csr_array, strength: float) -> sparse.csr_array:
     """Each reader's row of ones, scaled to the length `sqrt(strength)`."""
     counts = np.diff(items.indptr)
     values = np.repeat(np.sqrt(strength / np.maximum(counts, 1)), counts).astype(np.float32)
@@ -162,7 +162,7 @@ class ReaderSide:
         touched = votes.touched & (votes.users >= 0)[votes.reader] & bool(config.touched)
         features = votes.matrix(touched).copy()
         features.eliminate_zeros()
-        self.ridge = Ridge(touched_features(features, config.touched), 0, self.free)
+        self.ridge = Ridge(_touched_features(features, config.touched), 0, self.free)
         self._from_touched = aligned(readers, self.free)
         ones, rows = np.ones(readers, np.float32), np.arange(readers)
         self._members = sparse.csr_array((ones, (group, rows)), (len(self.groups), readers))

@@ -12,14 +12,21 @@ from broadsheet.models.batch import Batch
 from broadsheet.models.factor.config import SvdConfig, SvdPlusPlusConfig
 from broadsheet.models.factor.descent import pair_scores
 from broadsheet.models.factor.groups import Groups
-from broadsheet.models.factor.layout import FACTORS, ITEM_BIAS, READER_BIAS, Content, lanes_for
+from broadsheet.models.factor.layout import (
+    FACTORS,
+    ITEM_BIAS,
+    READER_BIAS,
+    Content,
+    free_width,
+    lanes_for,
+)
 from broadsheet.models.factor.learner import Learner
 from broadsheet.models.factor.tastes import Tastes
 from broadsheet.models.factor.votes import Scale, Votes
 from broadsheet.models.training_data import TrainingData
 
 _QUERIES_AT_ONCE = 1024
-LIKED_BY_SIMILAR_READERS = "liked by readers like you"
+_LIKED_BY_SIMILAR_READERS = "liked by readers like you"
 
 Settings = TypeVar("Settings", bound=SvdConfig)
 
@@ -75,7 +82,7 @@ class FactorModel(Model[Settings]):
         level = Contribution(
             "your usual level", reader[READER_BIAS] * unit + self.ratings.mean, baseline=True
         )
-        return [[*self._reasons(reader * unit, item), level] for item in query.items.tolist()]
+        return [[*reasons, level] for reasons in self._reasons(reader * unit, query.items)]
 
     def readers(self, batch: Batch, queries: slice) -> Array:
         entries, offsets = batch.history[queries].latest(self.config.history)
@@ -110,6 +117,9 @@ class FactorModel(Model[Settings]):
         shapes = self._items.shape[1:], self.tastes.group_means.shape[1:], self.tastes.prior.shape
         if shapes != ((width,), (width,), (3, width)) or self.tastes.group_means.dtype != "f4":
             raise ValueError("the readers' and the items' vectors do not match")
+        touched = self.tastes.touched_weights
+        if touched.shape[1:] != (free_width(self.config.factors),) or touched.dtype != "f4":
+            raise ValueError("the weights of touched items do not match the factors")
         self.explicit, self._sampled = saved["explicit"], saved["sampled"]
         self.groups, self.curve = Groups.restore(saved["groups"]), saved["curve"]
 
@@ -133,12 +143,16 @@ class FactorModel(Model[Settings]):
         vectors[:, READER_BIAS] = 1
         return vectors
 
-    def _reasons(self, reader: Array, item: int) -> list[Contribution]:
-        """Every part of a score but the reader's bias."""
-        terms = reader * self.items[item]
+    def _reasons(self, reader: Array, rows: Array) -> list[list[Contribution]]:
+        """For each item, every part of its score but the reader's bias."""
+        return self._from_votes(reader, self.items[rows])
+
+    def _from_votes(self, reader: Array, vectors: Array) -> list[list[Contribution]]:
+        biases = (vectors[:, ITEM_BIAS] * reader[ITEM_BIAS]).tolist()
+        matches = (vectors[:, FACTORS:] @ reader[FACTORS:]).tolist()
         return [
-            Contribution(BROAD_APPEAL, terms[ITEM_BIAS]),
-            Contribution(LIKED_BY_SIMILAR_READERS, terms[FACTORS:].sum()),
+            [Contribution(BROAD_APPEAL, bias), Contribution(_LIKED_BY_SIMILAR_READERS, match)]
+            for bias, match in zip(biases, matches, strict=True)
         ]
 
     def _groups_of(self, users: Array) -> Array:

@@ -4,15 +4,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
 
 from broadsheet.arrays import Array, offsets_of, owners, segment_sums
 from broadsheet.data.impressions import CLICK, DISLIKE
-from broadsheet.models.factor.descent import SCRATCH_ROWS, descend
+from broadsheet.models.factor.descent import SCRATCH_ROWS, descend, sum_rows
 from broadsheet.models.factor.learner import Learner
-from broadsheet.models.factor.sides import touched_features
 from broadsheet.models.factor.votes import Scale
-from broadsheet.topics.lanes import aligned
 
 _RATES = np.array([1, 0.8, 0.6, 0.5, 0.35, 0.25], np.float32)
 _FIXED_ITEMS = np.zeros((0, 0), "f4"), np.zeros(0, "f4"), np.zeros((3, 0), "f4")
@@ -55,13 +52,10 @@ class Tastes:
         """One vector for each history, which is resolved as by `History.latest`."""
         means, clicked = self.group_means[group], entries["sign"] == CLICK
         if self.touched:
-            known = entries["item"] < len(self.touched_weights)
-            rows = _rows(entries, offsets, known, len(self.touched_weights))
-            means[:, : self.touched_weights.shape[1]] += (
-                touched_features(rows, self.touched) @ self.touched_weights
-            )
+            sums, counts = _sums(self.touched_weights, entries, offsets, clicks_only=False)
+            means[:, : sums.shape[1]] += sums * np.sqrt(self.touched / np.maximum(counts, 1))
         if clicked.any():
-            means += self._from_clicks(_rows(entries, offsets, clicked, len(items)), items)
+            means += self._from_clicks(*_sums(items, entries, offsets, clicks_only=True))
         if clicked.all():
             return means
         voted, own = entries[~clicked], np.zeros_like(means)
@@ -70,17 +64,16 @@ class Tastes:
         voted = voted[np.argsort(owners(offsets)[~clicked].astype(np.int64) << 32 | scrambled)]
         targets = scale.targets(voted["rating"], voted["sign"] != DISLIKE)
         votes = offsets_of(segment_sums(~clicked, offsets)), voted["item"].copy(), targets
-        scratch, order = aligned(SCRATCH_ROWS, items.shape[1]), np.arange(len(means))
+        scratch, order = np.zeros((SCRATCH_ROWS, items.shape[1]), np.float32), np.arange(len(means))
         descend(
             votes, order, _RATES, self.noise, (means, own, self.prior), items, _FIXED_ITEMS, scratch
         )
         return np.asarray(means + own)
 
-    def _from_clicks(self, clicks: sparse.csr_array, items: Array) -> Array:
+    def _from_clicks(self, sums: Array, counts: Array) -> Array:
         """The likeliest reader, if each click is a softmax choice among Gaussian items."""
-        counts = np.diff(clicks.indptr).astype(np.float32)[:, None]
         axes, spreads = self._axes
-        pull = (clicks @ items - counts * self.typical) @ axes
+        pull = (sums - counts * self.typical) @ axes
         return np.asarray(pull / (1 + counts * spreads) @ axes.T)
 
     @cached_property
@@ -90,6 +83,8 @@ class Tastes:
         return (deviation * axes).astype(np.float32), spreads.clip(0).astype(np.float32)
 
 
-def _rows(entries: Array, offsets: Array, wanted: Array, items: int) -> sparse.csr_array:
-    ones, ends = np.ones(wanted.sum(), np.float32), offsets_of(segment_sums(wanted, offsets))
-    return sparse.csr_array((ones, entries["item"][wanted], ends), (len(offsets) - 1, items))
+def _sums(table: Array, entries: Array, offsets: Array, clicks_only: bool) -> tuple[Array, Array]:
+    sums = np.zeros((len(offsets) - 1, table.shape[1]), np.float32)
+    counts = np.zeros((len(sums), 1), np.float32)
+    sum_rows(table, entries, offsets, clicks_only, sums, counts)
+    return sums, counts

@@ -9,14 +9,14 @@ from scipy import sparse
 
 from broadsheet import progress
 from broadsheet.arrays import Array, grown
-from broadsheet.models.base import BROAD_APPEAL, Contribution
+from broadsheet.models.base import Contribution
 from broadsheet.models.factor import ridge
 from broadsheet.models.factor.config import TopicalConfig
 from broadsheet.models.factor.describer import Describer
 from broadsheet.models.factor.groups import Groups
-from broadsheet.models.factor.layout import FACTORS, ITEM_BIAS, READER_BIAS, Content, free_width
+from broadsheet.models.factor.layout import READER_BIAS, Content, free_width
 from broadsheet.models.factor.learner import Pull
-from broadsheet.models.factor.svd import LIKED_BY_SIMILAR_READERS, FactorModel
+from broadsheet.models.factor.svd import FactorModel
 from broadsheet.models.factor.votes import Votes
 from broadsheet.models.factor.wording import Wording
 from broadsheet.models.training_data import TrainingData
@@ -222,19 +222,22 @@ class TopicalModel(FactorModel[Settings]):
         self._item_means[rows] = vectors[:, :free]
         return vectors
 
-    def _reasons(self, reader: Array, item: int) -> list[Contribution]:
-        shares, vector, free = self.topic_shares(np.array([item]))[0], self.items[item], self._free
-        by_topic = shares * (self.topic_vectors @ reader)
+    def _reasons(self, reader: Array, rows: Array) -> list[list[Contribution]]:
+        shares, vectors, free = self.topic_shares(rows), self.items[rows], self._free
         # Only a topic of which the item has more than usual can be said to be what it is about.
-        present = np.flatnonzero(shares > self._describer.centre[: len(shares)])
-        named = present[np.argsort(-np.abs(by_topic[present]))[:_TOPICS_EXPLAINED]]
-        reasons = [
-            Contribution(f"about {self._names[topic]}", by_topic[topic])
-            for topic in named
-            if self._names[topic]
-        ]
-        own = reader[:free] * (vector[:free] - self._item_means[item])
-        reasons.append(Contribution(BROAD_APPEAL, own[ITEM_BIAS]))
-        reasons.append(Contribution(LIKED_BY_SIMILAR_READERS, own[FACTORS:].sum()))
-        rest = reader @ vector - reader[READER_BIAS] - sum(reason.value for reason in reasons)
-        return [*reasons, Contribution("the rest of its text", rest, baseline=True)]
+        shares *= shares > self._describer.centre[: self.config.topics]
+        by_topic = shares * (self.topic_vectors @ reader)
+        strongest = np.argsort(-np.abs(by_topic))[:, :_TOPICS_EXPLAINED].tolist()
+        explained = self._from_votes(reader[:free], vectors[:, :free] - self._item_means[rows])
+        wholes = (vectors @ reader - reader[READER_BIAS]).tolist()
+        for reasons, named, values, whole in zip(
+            explained, strongest, by_topic.tolist(), wholes, strict=True
+        ):
+            reasons += [
+                Contribution(f"about {self._names[topic]}", values[topic])
+                for topic in named
+                if values[topic] and self._names[topic]
+            ]
+            rest = whole - sum(reason.value for reason in reasons)
+            reasons.append(Contribution("the rest of its text", rest, baseline=True))
+        return explained
