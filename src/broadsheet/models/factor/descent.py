@@ -39,7 +39,7 @@ def descend(
     offsets, item_of, targets = votes
     means, own, prior = readers
     item_means, vote_share, item_prior = item_priors
-    width, free, noise = items.shape[1], item_means.shape[1], np.float32(noise)
+    width, free, variance = items.shape[1], item_means.shape[1], np.float32(noise)
     squares = slopes = 0.0
     for reader in order:
         first, count, here = offsets[reader], offsets[reader + 1] - offsets[reader], reader * width
@@ -66,7 +66,7 @@ def descend(
                     miss = targets[opening + way * place] - guess
                     squares += miss * miss
                     slopes += guess * (np.float32(1) - guess)
-                    error = spread(miss / noise if noise else miss)
+                    error = spread(miss / variance if noise else miss)
                     for at in range(0, width, LANES):
                         vector, deviation = load(items, item * width + at), load(own, here + at)
                         kept = load(scratch, width + at) * deviation - load(scratch, 2 * width + at)
