@@ -378,3 +378,16 @@ def test_gnewsrec_reads_only_the_latest_clicks_in_order():
     rec, *_ = graph_model()
     assert_close(scores(rec, clicks=[3, 2, 1, 7, 8, 9]), scores(rec, clicks=[1, 2, 3, 7, 8, 9]))
     assert differ(scores(rec, clicks=[1, 9, 8, 7]), scores(rec, clicks=[1, 7, 8, 9])).all()
+
+
+def test_gnewsrec_trains_on_articles_as_if_they_were_new():
+    rec, network = trained("gnewsrec", edge_dropout=0.75)
+    rows = np.arange(len(rec.catalog))
+    rows = np.tile(rows[network.graph.readers(rows).any(axis=1)], 10)
+
+    def share_with_readers():
+        return network.articles(rows)[:, -network.config.neighbours :].any(1).float().mean()
+
+    assert share_with_readers() == 1
+    network.train()
+    assert 0.15 < share_with_readers() < 0.35

@@ -37,6 +37,8 @@ class GnewsrecConfig(BaselineConfig):
     """Of a reader's or a topic's embedding."""
     recent: int = Field(10, ge=1, le=1000)
     """Clicks that make up the short term."""
+    edge_dropout: float = Field(0.9, ge=0, le=1)
+    """How often training takes an article for a new one, which has its topic but no readers."""
 
 
 class GnewsrecNetwork(BaselineNetwork[GnewsrecConfig]):
@@ -68,6 +70,9 @@ class GnewsrecNetwork(BaselineNetwork[GnewsrecConfig]):
     def articles(self, rows: Array) -> Tensor:
         """The text's vector, the sum of the neighbours' messages, and the readers' numbers."""
         readers = self.graph.readers(rows)
+        if self.training:
+            # Its readers betray how popular an article will be, and a new one has none yet.
+            readers = readers * (torch.rand(len(rows), 1).numpy() >= self.config.edge_dropout)
         distinct, places = np.unique(readers, return_inverse=True)
         topics = self._messages(self.topics, self.graph.topic_texts)
         total = embedding(self.graph.topics(rows), topics) + embedding_bag(
@@ -143,6 +148,7 @@ class Gnewsrec(NeuralModel[GnewsrecConfig]):
             "topics": 20,
             "neighbours": 30,
             "recent": 10,
+            "edge_dropout": 0,
         }
     }
     network: GnewsrecNetwork
