@@ -7,6 +7,7 @@ import numpy as np
 
 from broadsheet.evaluation.replay import Replay
 from broadsheet.metrics.intervals import interval, resampled_means
+from broadsheet.models.batch import LIVE
 from broadsheet.models.plain import Recent, RecentConfig
 from broadsheet.progress import track
 from broadsheet.recommender.recommender import Recommender
@@ -16,7 +17,7 @@ from broadsheet.recommender.rules import FeedRules
 def catalogue_recall(replay: Replay, queries: int) -> dict[str, Any]:
     """Recall@10 of the model, `popular` and `recent`, on a seeded sample of the queries."""
     rec, examples = replay.rec, replay.examples
-    batch = replace(examples.batch, shown=np.zeros(len(examples), bool))
+    batch = replace(examples.batch, kind=np.full(len(examples), LIVE))
     clicked = np.unique(batch.owner[examples.label == 1])
     chosen = np.sort(np.random.default_rng(0).permutation(clicked)[:queries])
     models = {

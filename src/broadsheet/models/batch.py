@@ -10,6 +10,8 @@ from broadsheet.arrays import Array, offsets_of, owners, spans
 from broadsheet.data.history import History
 from broadsheet.signals.activity import Activity
 
+LIVE = -1
+
 
 @dataclass(frozen=True)
 class Batch:
@@ -23,9 +25,9 @@ class Batch:
     offsets: Array
     items: Array  # int32 rows
     activity: Activity
-    # True where the candidates were picked to be shown together, so that a model may compare
-    # them with each other. Otherwise a score must not depend on the other candidates.
-    shown: Array
+    # The `Kind` of a logged query, or LIVE. Only in a LIST, whose candidates were picked to be
+    # shown together, may a score depend on the other candidates.
+    kind: Array
 
     def __len__(self) -> int:
         return len(self.user)
@@ -46,7 +48,7 @@ class Batch:
             offsets,
             self.items[candidates],
             self.activity,
-            self.shown[queries],
+            self.kind[queries],
         )
 
     def candidates_of(self, queries: Array) -> tuple[Array, Array]:

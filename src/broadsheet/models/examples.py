@@ -21,7 +21,6 @@ SAMPLED_NEGATIVES = 100
 @dataclass(frozen=True)
 class Examples:
     batch: Batch
-    kind: Array  # per query
     label: Array  # per candidate, like the two below
     rating: Array
     source: Array  # the candidate's index in the impressions; -1 for a sampled negative
@@ -29,11 +28,14 @@ class Examples:
     def __len__(self) -> int:
         return len(self.batch)
 
+    @property
+    def kind(self) -> Array:
+        return self.batch.kind
+
     def __getitem__(self, queries: Array) -> "Examples":
         at, _ = self.batch.candidates_of(queries)
         return Examples(
             self.batch[queries],
-            self.kind[queries],
             self.label[at],
             self.rating[at],
             self.source[at],
@@ -61,7 +63,6 @@ class Examples:
         )
         return Examples(
             batch,
-            self.kind,
             self.label[candidates],
             self.rating[candidates],
             self.source[candidates],
@@ -74,7 +75,7 @@ class Examples:
             items=self.batch.items,
             offsets=np.append(self.batch.offsets[starts], len(self.label)),
         )
-        return replace(self, batch=batch, kind=self.kind[starts])
+        return replace(self, batch=batch)
 
     def extended(self, queries: Array, negatives: Array) -> "Examples":
         """Give some queries a row of further candidates each, with label 0; -1 is padding."""
@@ -93,7 +94,6 @@ class Examples:
         items[items < 0] = negatives[negatives >= 0]
         return Examples(
             self.batch.with_items(items, lengths),
-            self.kind,
             widened(self.label, 0),
             widened(self.rating, np.nan),
             widened(self.source, -1),
@@ -139,9 +139,9 @@ class Protocol:
             offsets=offsets,
             items=impressions.item[source],
             activity=activity,
-            shown=kind == Kind.LIST,
+            kind=kind,
         )
-        return Examples(batch, kind, impressions.label[source], impressions.rating[source], source)
+        return Examples(batch, impressions.label[source], impressions.rating[source], source)
 
     def replay(
         self, impressions: Impressions, activity: Activity, catalog: Catalog, *, sample: bool = True

@@ -22,7 +22,7 @@ from broadsheet.data.readers import Readers
 from broadsheet.data.rows import parse_events, parse_items, parse_time, parse_users, resolve_urls
 from broadsheet.errors import BroadsheetError
 from broadsheet.models.base import Model
-from broadsheet.models.batch import Batch
+from broadsheet.models.batch import LIVE, Batch
 from broadsheet.models.examples import Protocol
 from broadsheet.models.plain import Popular
 from broadsheet.progress import note
@@ -218,9 +218,9 @@ class Recommender:
             past = self.activity.history(users, until)
             if user is not None and users[0] < 0:
                 notes.append(f"Reader {user!r} is unknown, and is treated as a new reader.")
-        offsets, nothing, shown = np.zeros(2, np.int64), np.zeros(0, np.int32), np.zeros(1, bool)
+        offsets, nothing, kind = np.zeros(2, np.int64), np.zeros(0, np.int32), np.array([LIVE])
         return Batch(
-            users, past, np.array([now]), until, until, offsets, nothing, self.activity, shown
+            users, past, np.array([now]), until, until, offsets, nothing, self.activity, kind
         ), notes
 
     def ranking(

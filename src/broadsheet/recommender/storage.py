@@ -45,7 +45,7 @@ def check_target(folder: Path) -> None:
     parent = next(path for path in folder.resolve().parents if path.exists())
     if folder.is_mount() or not (parent.is_dir() and os.access(parent, os.W_OK)):
         raise BroadsheetError(
-            f"A model cannot be saved as {folder}: it is written beside that name and then renamed. "
+            f"A model cannot be saved as {folder}: it is written nearby and then renamed. "
             "Choose a name inside a folder that you may write to."
         )
 

@@ -43,9 +43,9 @@ class TestBlend(Conformance):
 
     def test_a_burst_of_clicks_lifts_an_article_and_is_its_reason(self):
         rec = self.rec
-        item = rec.recommend(history=[], k=30)["item"][-1]
+        item = rec.recommend(history=[], k=60)["item"][-1]
         before = rec.rank([item], history=[])["score"][0]
-        rec.observe([{"user": f"new{n}", "item": item, "impression": "1"} for n in range(40)])
+        rec.observe([{"user": f"new{n}", "item": item} for n in range(40)])
         assert rec.rank([item], history=[])["score"][0] > before
         parts = dict(rec.explain(item, history=[]).select("reason", "contribution").rows())
         assert parts["trending"] > 0

@@ -27,7 +27,7 @@ SIGNAL_GROUPS = {
 _RISING = ("caum", "svd-lda", "taste_mean", "taste_recent", "category_liking", "lift", "click_rate")
 # In a feed, being read must never count against an article.
 _RISING_IN_FEEDS = (*_RISING, "click_share", "view_share", "chance_share", "clicks", "views")
-_FALLING_IN_FEEDS = ("since_click",)
+_FALLING_IN_FEEDS = ("since_click", "since_view", "since_first_click")
 _LONGEST_GROUP = 1000
 _USUAL_TREES, _TREES_PER_CHECK, _TREES_WITHOUT_GAIN = 120, 10, 40
 
@@ -70,7 +70,9 @@ class Booster:
     config: BlendConfig
     anchor: str | None  # the part whose score the trees add to
     unused: tuple[str, ...]
-    patience: float  # the loss in AUC that is put down to noise, times the root of the groups
+    # The loss in AUC that is put down to noise, times the root of the number of groups.
+    patience: float = 0.25
+    for_feeds: bool = False
 
     def start(self, table: Array) -> Array:
         if self.anchor is None:
@@ -123,8 +125,7 @@ class Booster:
 
     def _parameters(self, names: Sequence[str], clicks: int) -> dict[str, Any]:
         barred = {*self.unused, *(n for group in self.config.without for n in SIGNAL_GROUPS[group])}
-        in_feeds = len(names) == len(features.NAMES)
-        rising, falling = (_RISING_IN_FEEDS, _FALLING_IN_FEEDS) if in_feeds else (_RISING, ())
+        rising, falling = (_RISING_IN_FEEDS, _FALLING_IN_FEEDS) if self.for_feeds else (_RISING, ())
         return {
             "objective": "lambdarank",
             "lambdarank_truncation_level": 100,

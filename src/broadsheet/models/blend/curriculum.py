@@ -71,12 +71,7 @@ class Curriculum:
 
     def lists(self, examples: Examples, rows: int | None = None) -> Sample:
         """The shown lists, with the columns that compare. With `rows`, also aged, and capped."""
-        shown = examples[np.flatnonzero(examples.batch.shown)]
-        versions = (
-            [shown]
-            if rows is None
-            else self._fresh_and_aged(shown, rows / max(len(shown.label), 1))
-        )
+        shown = examples[np.flatnonzero(examples.kind == Kind.LIST)]
         return Sample.join(
             [
                 Sample(
@@ -84,9 +79,14 @@ class Curriculum:
                     one.label,
                     one.groups,
                 )
-                for one in versions
+                for one in self._versions(shown, rows)
             ]
         )
+
+    def votes(self, examples: Examples, rows: int | None = None) -> Sample:
+        """The votes. With `rows`, also aged, and capped."""
+        votes = examples[np.flatnonzero(examples.kind == Kind.VOTE)]
+        return Sample.join([self.logged(one) for one in self._versions(votes, rows)])
 
     def open(self, examples: Examples, rows: int) -> OpenSample:
         examples = self._thinned(examples)
@@ -126,6 +126,11 @@ class Curriculum:
 
     def _table(self, batch: Batch) -> Array:
         return np.concatenate([self._blend.table(part)[0] for part in batch.parts(50_000)])
+
+    def _versions(self, examples: Examples, rows: int | None) -> list[Examples]:
+        if rows is None:
+            return [examples]
+        return self._fresh_and_aged(examples, rows / max(len(examples.label), 1))
 
     def _fresh_and_aged(self, examples: Examples, copies: float) -> list[Examples]:
         """Up to `copies` times the groups, three fresh for every two aged."""

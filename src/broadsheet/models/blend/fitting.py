@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 # A part must add this much AUC on validation to be worth its time at every request.
 _WORTHWHILE = 0.001
 # Unshown negatives per query, and the share of the logged ones that is kept.
-_VOTE_MIXES = ((0, 1.0), (3, 1.0))
+_VOTE_MIXES = ((RETRIEVED_NEGATIVES // 3, 1.0), (RETRIEVED_NEGATIVES, 1.0))
 _CLICK_MIXES = ((RETRIEVED_NEGATIVES, 0.3), (RETRIEVED_NEGATIVES * 2 // 3, 0.8))
 _TRIAL_TREES, _TRIAL_ROWS = 50, 80_000
 
@@ -45,41 +45,44 @@ def fit(blend: "Blend", data: TrainingData) -> Material | None:
     later = earlier.held_examples(config.ranker_rows * (2 if alone else 1))
     curriculum = Curriculum(blend, data)
     logged = curriculum.logged(data.validation)
-    booster = _anchored(blend, logged, voted)
+    booster = _anchored(blend, logged)
 
-    material, mostly_lists = None, 2 * later.batch.shown.sum() > len(later)
-    if later.batch.shown.any():
-        lists, judge = (
+    samples: dict[Kind, tuple[Sample, Sample]] = {}
+    if (later.kind == Kind.LIST).any():
+        samples[Kind.LIST] = (
             curriculum.lists(later, config.ranker_rows),
             curriculum.lists(data.validation),
         )
-        if mostly_lists:
-            booster = _without_idle_parts(blend, booster, lists, judge)
-    unshown = curriculum.open(later, config.ranker_rows)
-    if not mostly_lists:
-        booster = _without_idle_parts(blend, booster, unshown.with_negatives(0), logged)
-
-    feeds = curriculum.feeds(data.validation)
-    mix = _mix_of_negatives(blend, booster, unshown, logged, feeds, voted)
-    if not voted:
-        logged = curriculum.open(data.validation, config.ranker_rows // 10).with_negatives(*mix)
-    blend.open_ranker = booster.grow(unshown.with_negatives(*mix), config.trees, logged)
-    blend.list_ranker = None
-    if later.batch.shown.any():
-        blend.list_ranker = booster.grow(lists, config.trees, judge)
-        material = (
-            Material(booster, lists, judge) if len(judge.label) > len(lists.label) / 20 else None
+    if (later.kind == Kind.VOTE).any():
+        samples[Kind.VOTE] = (
+            curriculum.votes(later, config.ranker_rows),
+            curriculum.votes(data.validation),
         )
-    return material
+    unshown = curriculum.open(later, config.ranker_rows)
+    commonest = Kind(np.bincount(later.kind, minlength=len(Kind)).argmax())
+    trial = samples.get(commonest) or (unshown.with_negatives(0), logged)
+    booster = _without_idle_parts(blend, booster, *trial)
+
+    feeds = replace(booster, for_feeds=True)
+    mix = _mix_of_negatives(blend, feeds, unshown, logged, curriculum.feeds(data.validation), voted)
+    judge = curriculum.open(data.validation, config.ranker_rows // 10).with_negatives(*mix)
+    blend.open_ranker = feeds.grow(unshown.with_negatives(*mix), config.trees, judge)
+    blend.list_ranker = blend.vote_ranker = None
+    if votes := samples.get(Kind.VOTE):
+        # On votes the best part is hard to beat, so there the trees must prove their worth.
+        blend.vote_ranker = replace(booster, patience=0).grow(votes[0], config.trees, votes[1])
+    if not (lists := samples.get(Kind.LIST)):
+        return None
+    blend.list_ranker = booster.grow(lists[0], config.trees, lists[1])
+    return Material(booster, *lists)
 
 
-def _anchored(blend: "Blend", logged: Sample, voted: bool) -> Booster:
+def _anchored(blend: "Blend", logged: Sample) -> Booster:
     aucs = {name: logged.auc(logged.table[:, NAMES.index(name)]) for name in blend.parts}
     aucs = {name: float(np.nan_to_num(auc, nan=0.5)) for name, auc in aucs.items()}
     blend.anchor = max(aucs, key=aucs.__getitem__, default=None)
     unused = tuple(name for name in PARTS if name not in aucs)
-    # On votes the best part is hard to beat, so there the trees must prove their worth.
-    booster = Booster(blend.config, blend.anchor, unused, patience=0 if voted else 0.25)
+    booster = Booster(blend.config, blend.anchor, unused)
     usual = float(np.median(booster.start(logged.table))) if len(logged.label) else 0.0
     blend.choices = {"part_auc": aucs, "usual_score": usual}
     return booster
@@ -90,8 +93,7 @@ def _mix_of_negatives(
 ) -> tuple[int, float]:
     """Unshown negatives teach recall from the whole catalogue, at a cost in AUC on what was logged.
 
-    The best sum of the two wins. Votes have no list ranker, so there the AUC must not fall below
-    the best part's.
+    The best sum of the two wins.
     """
     trials, table = {}, feeds.sample.table
     for mix in _VOTE_MIXES if voted else _CLICK_MIXES:
@@ -99,9 +101,7 @@ def _mix_of_negatives(
         forest = booster.grow(sample, min(_TRIAL_TREES, blend.config.trees))
         auc = float(np.nan_to_num(booster.auc(forest, logged), nan=0.5))
         trials[mix] = (auc, feeds.recall(booster.start(table) + forest.score(table)))
-    floor = max(blend.choices["part_auc"].values(), default=0) if voted else 0
-    allowed = [mix for mix, (auc, _) in trials.items() if auc >= floor or not mix[0]]
-    chosen = max(allowed, key=lambda mix: sum(trials[mix]))
+    chosen = max(trials, key=lambda mix: sum(trials[mix]))
     blend.choices |= {"negatives": chosen, "trials": [[*mix, *t] for mix, t in trials.items()]}
     return chosen
 

@@ -1,10 +1,11 @@
-"""`blend`: two small forests that add the signals to the scores of other models."""
+"""`blend`: small forests that add the signals to the scores of other models."""
 
 from typing import Any, ClassVar
 
 import numpy as np
 
 from broadsheet.arrays import Array
+from broadsheet.data.impressions import Kind
 from broadsheet.models import registry
 from broadsheet.models.base import Contribution, Model
 from broadsheet.models.batch import Batch
@@ -19,6 +20,7 @@ from broadsheet.progress import note
 class Blend(Model[BlendConfig]):
     """The list ranker scores a logged impression, and may compare its candidates with each other.
 
+    The vote ranker scores logged votes: whether an article is liked, given that it was judged.
     The open ranker scores each candidate on its own, and serves `rank` and every feed.
     """
 
@@ -38,6 +40,7 @@ class Blend(Model[BlendConfig]):
     taste: Taste
     open_ranker: Forest
     list_ranker: Forest | None
+    vote_ranker: Forest | None
     choices: dict[str, Any]  # what validation showed
     _material: fitting.Material | None = None
     _scored: tuple[Batch, Array, Array] | None = None
@@ -71,12 +74,15 @@ class Blend(Model[BlendConfig]):
     def score(self, batch: Batch) -> Array:
         table, nearest = self.table(batch)
         self._scored = (batch, table, nearest) if len(batch) == 1 else None
-        if self.list_ranker is None or not batch.shown.any():
-            scores = self.open_ranker.score(table)
-        else:
-            scores = self.list_ranker.score(features.with_list_columns(table, batch.offsets))
-            alone = ~batch.shown[batch.owner]
-            scores[alone] = self.open_ranker.score(table[alone])
+        scores, left = np.zeros(len(table), np.float32), np.ones(len(table), bool)
+        for kind, ranker in ((Kind.LIST, self.list_ranker), (Kind.VOTE, self.vote_ranker)):
+            if ranker is not None and (batch.kind == kind).any():
+                wide = (
+                    features.with_list_columns(table, batch.offsets) if kind == Kind.LIST else table
+                )
+                rows = (batch.kind == kind)[batch.owner]
+                scores[rows], left[rows] = ranker.score(wide[rows]), False
+        scores[left] = self.open_ranker.score(table if left.all() else table[left])
         return scores + table[:, features.NAMES.index(self.anchor)] if self.anchor else scores
 
     def explain(self, query: Batch) -> list[list[Contribution]]:
@@ -122,6 +128,7 @@ class Blend(Model[BlendConfig]):
             "columns": features.LIST_NAMES,
             "open_ranker": self.open_ranker.text,
             "list_ranker": None if self.list_ranker is None else self.list_ranker.text,
+            "vote_ranker": None if self.vote_ranker is None else self.vote_ranker.text,
             "choices": self.choices,
         }
 
@@ -137,9 +144,14 @@ class Blend(Model[BlendConfig]):
             self.parts[name].restore(part["state"])
         self.anchor, self.choices = saved["anchor"], saved["choices"]
         self.taste = Taste(self.context, saved["taste"])
-        self.open_ranker, self.list_ranker = Forest(saved["open_ranker"], len(features.NAMES)), None
-        if saved["list_ranker"] is not None:
-            self.list_ranker = Forest(saved["list_ranker"], len(features.LIST_NAMES))
+        self.open_ranker = Forest(saved["open_ranker"], len(features.NAMES))
+        self.list_ranker, self.vote_ranker = (
+            None if (text := saved.get(name)) is None else Forest(text, len(columns))
+            for name, columns in (
+                ("list_ranker", features.LIST_NAMES),
+                ("vote_ranker", features.NAMES),
+            )
+        )
 
     def _table_again(self, query: Batch) -> tuple[Array, Array]:
         """A feed asks for reasons right after its scores, and most of the work is the same."""

@@ -67,7 +67,7 @@ class Lessons:
         lengths = np.minimum(np.diff(batch.offsets), clicks * (1 + count))
         kept = order[np.arange(len(order)) - batch.offsets[batch.owner] < lengths[batch.owner]]
         batch = batch.with_items(batch.items[kept], lengths)
-        return Examples(batch, pool.kind, pool.label[kept], pool.rating[kept], pool.source[kept])
+        return Examples(batch, pool.label[kept], pool.rating[kept], pool.source[kept])
 
     def _lesson(self, examples: Examples) -> Lesson:
         batch, count = examples.batch, self._config.negatives
