@@ -1,10 +1,11 @@
 from contextlib import ExitStack
 
 import pytest
-from serving_tools import Postgres
+from serving_tools import PATIENCE, Postgres
 from starlette.testclient import TestClient
 
 import broadsheet as bs
+from broadsheet.serving import follower, memory, writer
 from broadsheet.serving.app import create_app
 from broadsheet.serving.settings import Settings
 
@@ -67,7 +68,11 @@ def location(request, tmp_path):
 
 
 @pytest.fixture
-def start(models, tmp_path):
+def start(models, tmp_path, monkeypatch):
+    # These servers share a process with other tests, and perhaps a slow machine.
+    monkeypatch.setattr(memory, "settle", memory.trim)
+    for module in (follower, writer):
+        monkeypatch.setattr(module, "_LONGEST_WAIT", PATIENCE)
     with ExitStack() as everything:
 
         def started(model="popular", **settings):

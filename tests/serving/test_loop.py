@@ -1,6 +1,7 @@
 """Restarts, replicas, retraining, swaps and A/B tests."""
 
 import shutil
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -134,6 +135,22 @@ def test_past_its_window_a_server_keeps_histories_and_stops_growing(start, monke
         assert server.history("avid") == ITEMS[35:60]
         assert server.history("u1") == []
         assert {"early", "n100"} & set(server.feed(k=1000)) == {"early"}
+
+
+@pytest.mark.parametrize("clock", ["wall", "log"])
+def test_a_restart_leaves_long_expired_articles_in_the_store(start, location, monkeypatch, clock):
+    monkeypatch.setattr(limits, "ARTICLES_RECALLED", 1)
+    client, now = start(store=location), time.time()
+    ages = {"young": 60, "expired": 3 * 86400, "newest": 3 * 86400}
+    items = [{"item": name, "title": name, "published": now - age} for name, age in ages.items()]
+    client.ask("items", items=items)
+    client.click("avid", *ITEMS[:20])
+    client.stop()
+    again = start(store=location, window=10, clock=clock, max_age="1h")
+    assert [name for name in ages if again.get(f"/v1/items/{name}").is_success] == [
+        "young",
+        "newest",
+    ]
 
 
 def test_a_server_follows_a_store_that_went_back_to_an_older_copy(client):

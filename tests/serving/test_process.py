@@ -5,12 +5,14 @@ import resource
 import socket
 import subprocess
 import sys
+import threading
 
 import httpx
 import pytest
 from serving_tools import Server, eventually, kill_under_load
 
 import broadsheet as bs
+from broadsheet.serving import follower, writer
 
 KEY = "a-key-of-some-length"
 
@@ -46,6 +48,24 @@ def test_reads_go_on_while_the_database_is_down(start, postgres):
     store = postgres.new_database()
     served_meanwhile = check_outage(start(store=store), postgres.stop, postgres.start)
     assert served_meanwhile in bs.read(store).impressions.id
+
+
+def test_reads_go_on_while_the_database_hangs(start, monkeypatch):
+    client, thaw = start(workers=2), threading.Event()
+    store = client.service.store
+    with monkeypatch.context() as patch:
+        for module in (follower, writer):
+            patch.setattr(module, "_LONGEST_WAIT", 0.05)
+        for name in ("urgent", "head", "writing"):
+            call = getattr(store, name)
+            patch.setattr(store, name, lambda call=call: thaw.wait() and call())
+        try:
+            assert len(client.feed()) == len(client.feed()) == 10
+            assert "did not answer" in click(client, "n1").json()["detail"]
+        finally:
+            thaw.set()
+    assert click(client, "n2").is_success
+    assert client.history("newcomer")[-1] == "n2"
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="limits another process's files")

@@ -78,7 +78,8 @@ class LiveModel:
         """Take in the store up to a position, with work that does not grow with its age."""
         self.position = horizon = max(0, upto - self._window)
         if horizon:
-            max_age = self.rec.facts.max_age
+            # Under the log's clock, `now` is still that of the saved model.
+            max_age, now = self.rec.facts.max_age, max(now, self._store.clock())
             lasting = self._store.lasting(horizon, None if max_age is None else now - max_age - DAY)
             self.prepare(lasting)
             self.take_articles(lasting)

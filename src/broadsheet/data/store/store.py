@@ -9,6 +9,7 @@ from typing import Any, Self
 import sqlalchemy as sa
 
 from broadsheet import limits
+from broadsheet.data.clock import NO_TIME
 from broadsheet.data.impressions import CLICK
 from broadsheet.data.store.database import Database, StoreUnavailable
 from broadsheet.data.store.keys import Keys
@@ -145,6 +146,13 @@ class Store:
             )
             for rows in found.partitions(SPAN):
                 yield Changes(0, upto, events=list(rows))
+
+    def clock(self) -> int:
+        """The latest time among the last events to arrive."""
+        last = sa.select(events.c.time).order_by(events.c.seq.desc()).limit(1000).subquery()
+        with self.database.reading() as connection:
+            latest: int | None = connection.scalar(sa.select(sa.func.max(last.c.time)))
+        return NO_TIME if latest is None else latest
 
     def plan(self, base: str) -> str | None:
         newest = sa.select(plans.c.plan).where(plans.c.base == base).order_by(plans.c.seq.desc())
