@@ -32,7 +32,11 @@ class NrmsNetwork(BaselineNetwork[NrmsConfig]):
         width, heads = config.width, (config.heads, config.width // config.heads)
         self.text = Text(config, inputs, lambda: AttentiveEncoder(inputs, "title", *heads))
         self.attention, self.over_clicks = SelfAttention(width, *heads), self.pooling()
-        self.start_small(self.attention.project.weight[2 * width :])
+        values = self.attention.project.weight[2 * width :]
+        self.start_small(values)
+        if not config.shortcuts:
+            # A reader then starts among their clicks, not in a random rotation of them.
+            torch.nn.init.eye_(values)
 
     def articles(self, rows: Array) -> Tensor:
         return self.dropout(self.text(rows))  # type: ignore[no-any-return]
