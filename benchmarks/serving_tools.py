@@ -45,7 +45,9 @@ def eventually(condition):
 
 
 class Postgres:
-    def __init__(self):
+    def __init__(self, fsync=True):
+        """Without `fsync`, only a crash of the whole machine loses data."""
+        self._fsync = "on" if fsync else "off"
         found = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb")) or [shutil.which("initdb")]
         assert found[-1], "PostgreSQL is not installed. Run scripts/system-packages."
         self._bin, self.port = Path(found[-1]).parent, free_port()
@@ -68,7 +70,7 @@ class Postgres:
         shutil.rmtree(self._folder)
 
     def start(self):
-        options = f"-h 127.0.0.1 -p {self.port} -k ''"
+        options = f"-h 127.0.0.1 -p {self.port} -k '' -c fsync={self._fsync}"
         self._run("pg_ctl", "start", "-t", str(PATIENCE), "-o", options, "-l", "postgres.log")
 
     def stop(self, mode="immediate"):

@@ -56,7 +56,7 @@ def models(simulation, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def postgres():
-    with Postgres() as running:
+    with Postgres(fsync=False) as running:
         yield running
 
 

@@ -3,6 +3,7 @@
 import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
@@ -14,6 +15,7 @@ from broadsheet import limits
 from broadsheet.data.impressions import Kind
 from broadsheet.data.store import schema
 from broadsheet.models.plain import Random
+from broadsheet.serving import deployer
 from broadsheet.serving.experiment import compare
 
 ITEMS = [f"n{number}" for number in range(1, 100)]
@@ -163,7 +165,8 @@ def test_a_server_follows_a_store_that_went_back_to_an_older_copy(client):
     assert client.history("newcomer") == ["n1", "n4"]
 
 
-def test_an_ab_test_splits_readers_and_finds_a_planted_winner(start, location, models):
+def test_an_ab_test_splits_readers_and_finds_a_planted_winner(start, location, models, monkeypatch):
+    monkeypatch.setattr(deployer, "secrets", SimpleNamespace(token_hex=lambda _: "seeded"))
     client = start("random", store=location)
     client.ask("experiment", path=str(models / "popular"), share=0.4)
     replica, rows, clicks = start("random", store=location), [], []

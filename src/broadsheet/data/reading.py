@@ -42,12 +42,18 @@ def read(
         anonymous=anonymous,
         day_order=day_order,
     )
-    return Log.concat(
+    log = Log.concat(
         _read_store(path, options)
         if is_store(path)
         else _read_one(Path(path).expanduser(), options)
         for path in paths
     )
+    if all(map(is_store, paths)) and not log.catalog.listed.all():
+        note(
+            f"{log.source} has no text for {(~log.catalog.listed).sum():,} of the articles that "
+            "its events name. To train a model that serves them, also give their files."
+        )
+    return log
 
 
 def _read_store(location: str | PathLike[str], options: ReadOptions) -> Log:

@@ -6,7 +6,7 @@ from broadsheet.data.store.store import Store
 
 @pytest.fixture(scope="session")
 def postgres():
-    with Postgres() as running:
+    with Postgres(fsync=False) as running:
         yield running
 
 

@@ -196,7 +196,8 @@ def test_only_old_expired_articles_are_left_behind(store, monkeypatch):
     assert len(store.lasting(store.head(), None).articles) == 7
 
 
-def test_a_store_reads_as_a_log_beside_files(store, location, tmp_path):
+def test_a_store_reads_as_a_log_beside_files(store, location, tmp_path, monkeypatch):
+    monkeypatch.setattr("broadsheet.data.reading.note", (notes := []).append)
     with store.writing() as write:
         write.put_articles(parse_items([{"item": "posted", "title": "P", "entities": ["Q1"]}]))
         write.add_feeds([Feed("u", NOON, "feed", ["a", "posted", "b"])])
@@ -207,6 +208,7 @@ def test_a_store_reads_as_a_log_beside_files(store, location, tmp_path):
     (folder / "events.csv").write_text("user,item,time,event_id\nv,a,2025-03-01,in both\n")
     assert len(bs.read(location).impressions) == 2
     log = bs.read(folder, location)
+    assert ["no text for 2 of" in message for message in notes] == [True]
     assert log.catalog.listed.all()
     assert list(log.catalog.articles[log.catalog.ids.row("posted")].entities) == ["Q1"]
     assert sorted(log.impressions.kind) == [Kind.LIST, Kind.CLICK]
