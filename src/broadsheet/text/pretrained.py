@@ -99,7 +99,7 @@ def _load(name: str, revision: str) -> Any:
             f"The encoder in {name} has changed since this model was trained. "
             "Restore it, or train again."
         )
-    logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+    logging.disable_progress_bar()
     try:
         model = SentenceTransformer(name, revision=None if local else revision)
     except Exception as error:

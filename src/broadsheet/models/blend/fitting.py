@@ -59,7 +59,7 @@ def fit(blend: "Blend", data: TrainingData) -> Material | None:
             curriculum.votes(data.validation),
         )
     unshown = curriculum.open(later, config.ranker_rows)
-    commonest = Kind(np.bincount(later.kind, minlength=len(Kind)).argmax())
+    commonest = Kind(int(np.bincount(later.kind, minlength=len(Kind)).argmax()))
     trial = samples.get(commonest) or (unshown.with_negatives(0), logged)
     booster = _without_idle_parts(blend, booster, *trial)
 
