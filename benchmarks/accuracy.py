@@ -1,6 +1,6 @@
 """Train and evaluate through the command line, and report accuracy, time and peak memory.
 
-python benchmarks/accuracy.py TRAIN TEST... [--model NAME] [--set KEY=VALUE] [--cold] [--stale]
+python benchmarks/accuracy.py TRAIN TEST... [--model NAME] [--set KEY=VALUE] [--cold] [--parts]
 """
 
 import argparse
@@ -34,12 +34,12 @@ def figure(result, name="auc"):
     return f"{result[name]:.4f} [{low:.3f}, {high:.3f}]"
 
 
-def stale(folder, test):
-    """The same model with late, frozen and stripped clicks, and each of its parts alone."""
+def stale(rec, log):
+    """The same model with prompt, late, frozen and stripped clicks."""
     import broadsheet as bs
     from broadsheet.metrics.ranking import mean_auc
 
-    rec, log = bs.load(folder), bs.read(test)
+    print("  clicks 60 s late", figure(bs.evaluate(rec, log)))
     print("  clicks 600 s late", figure(bs.evaluate(rec, log, feedback_delay=600)))
     print("  frozen", figure(bs.evaluate(rec, log, frozen=True)))
     impressions, stripped = log.impressions, copy.copy(log)
@@ -65,7 +65,6 @@ def main():
     parser.add_argument("--model", default="blend")
     parser.add_argument("--set", action="append", default=[])
     parser.add_argument("--cold", action="store_true", help="with no article encoded yet")
-    parser.add_argument("--stale", action="store_true", help="also with stale signals")
     parser.add_argument("--parts", action="store_true", help="also each part of a blend alone")
     parser.add_argument("--recall", type=int, default=0, help="feeds for recall@10")
     parser.add_argument("--out", help="keep the model here")
@@ -81,8 +80,6 @@ def main():
             print(f"  MRR {result['mrr']:.4f}; nDCG@10 {result['ndcg@10']:.4f}")
             if recall := result.get("recall@10"):
                 print("  recall@10", *(f"{n} {figure(recall, n)}" for n in recall["intervals"]))
-            if given.stale:
-                stale(folder, test)
             if given.parts:
                 parts(folder, test)
 

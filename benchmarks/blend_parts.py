@@ -1,4 +1,4 @@
-"""What each part of `blend` adds, and its recall from the whole catalogue.
+"""What each part of `blend` adds, how it does on stale signals, and its recall.
 
     python benchmarks/blend_parts.py TRAIN TEST
 
@@ -7,6 +7,8 @@ One blend is trained. Its list ranker is then grown again without each group of 
 
 import argparse
 from dataclasses import replace
+
+from accuracy import stale
 
 import broadsheet as bs
 from broadsheet.evaluation.recall import catalogue_recall
@@ -38,6 +40,7 @@ def main():
     train, test = bs.read(given.train), bs.read(given.test)
     rec = bs.train(train, Keeping)
     material = vars(rec.model).pop("kept")
+    stale(rec, test)
     replay = Replay.of(rec, test)
     examples = replay.examples
     table = with_list_columns(replay.rec.model.table(examples.batch)[0], examples.batch.offsets)
@@ -51,6 +54,7 @@ def main():
     hourly = Replay.of(bs.train(train, "popular", span="1h"), test)
     print("popular over one hour", catalogue_recall(hourly, given.feeds)["model"], flush=True)
     learned = Sample.join([material.learned, material.judge])
+    print("kept:", *rec.model.parts, "; starts from", rec.model.anchor, flush=True)
     for name, (signals, parts) in LEFT_OUT.items():
         booster = replace(
             material.booster, config=rec.model.config.model_copy(update={"without": signals})

@@ -19,6 +19,8 @@ ARCHIVE_RATIO = 200  # unpacked to packed, for archives that unpack to more than
 
 # How many of the newest `event_id`s a recommender remembers, to spot a retry.
 EVENT_IDS_REMEMBERED = 200_000
+# How far after the rest of its log an event may lie, if it is also in the future.
+DAYS_AHEAD = 30
 
 # A worksheet is loaded as one block, from A1 to its furthest cell.
 SHEET_CELLS = 50_000_000

@@ -1,6 +1,7 @@
 """Fitting a blend: the parts on the earlier part of the log, and the rankers on the later."""
 
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -61,7 +62,7 @@ def fit(blend: "Blend", data: TrainingData) -> Material | None:
     unshown = curriculum.open(later, config.ranker_rows)
     commonest = Kind(int(np.bincount(later.kind, minlength=len(Kind)).argmax()))
     trial = samples.get(commonest) or (unshown.with_negatives(0), logged)
-    booster = _without_idle_parts(blend, booster, *trial)
+    booster = _without_idle_parts(blend, booster, trial[0], trial[1], voted)
 
     feeds = replace(booster, for_feeds=True)
     mix = _mix_of_negatives(blend, feeds, unshown, logged, curriculum.feeds(data.validation), voted)
@@ -120,14 +121,22 @@ def _ranker_share(blend: "Blend", data: TrainingData, voted: bool) -> float:
     return float(np.clip(enough, 0.3, 0.7 if blend.config.encoder == "pretrained" else 0.5))
 
 
-def _without_idle_parts(blend: "Blend", booster: Booster, sample: Sample, judge: Sample) -> Booster:
+def _without_idle_parts(
+    blend: "Blend", booster: Booster, sample: Sample, judge: Sample, voted: bool
+) -> Booster:
+    """Where counters say far more than the best part, even starting from it can do harm."""
     sample, trees = sample.first(_TRIAL_ROWS), min(_TRIAL_TREES, blend.config.trees)
+
+    @cache
+    def auc(one: Booster) -> float:
+        return one.auc(one.grow(sample, trees), judge)
+
+    free = replace(booster, anchor=None)
+    if booster.anchor and not voted and auc(free) - auc(booster) >= _WORTHWHILE:
+        booster, blend.anchor = free, None
     for name in [name for name in blend.parts if name != blend.anchor]:
         lean = replace(booster, unused=(*booster.unused, name))
-        gain = booster.auc(booster.grow(sample, trees), judge) - lean.auc(
-            lean.grow(sample, trees), judge
-        )
-        if not gain >= _WORTHWHILE:
+        if not auc(booster) - auc(lean) >= _WORTHWHILE:
             booster = lean
             del blend.parts[name]
     return booster

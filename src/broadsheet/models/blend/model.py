@@ -36,7 +36,7 @@ class Blend(Model[BlendConfig]):
     live_history = True
 
     parts: dict[str, Model[Any]]
-    anchor: str | None  # the part that did best alone, whose score the forests add to
+    anchor: str | None  # the part that did best alone, if the forests add to its score
     taste: Taste
     open_ranker: Forest
     list_ranker: Forest | None
