@@ -78,7 +78,9 @@ def test_an_epoch_teaches_every_click_once_and_never_from_its_own_history(kind):
             else:
                 assert (past["time"] < batch.time[query] - MINUTE).all()
             taught.append((batch.user[query], batch.items[click]))
-    assert sorted(taught) == sorted(zip(liked.user, liked.item, strict=True))
+    pairs = list(zip(liked.user, liked.item, strict=True))
+    # Of clicks alone, only a reader's first on an article is taught.
+    assert sorted(taught) == sorted(set(pairs) if kind == "clicks" else pairs)
 
 
 def test_losses_match_their_definitions():

@@ -1,7 +1,6 @@
 """Fitting a blend: the parts on the earlier part of the log, and the rankers on the later."""
 
 from dataclasses import dataclass, replace
-from functools import cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -19,6 +18,9 @@ if TYPE_CHECKING:
 
 # A part must add this much AUC on validation to be worth its time at every request.
 _WORTHWHILE = 0.001
+# With this many rankings to learn from, the trees do better to weigh the best part themselves
+# than to start from its score, whose spread grows when it is refitted.
+_ENOUGH_TO_START_FREE = 10_000
 # Unshown negatives per query, and the share of the logged ones that is kept.
 _VOTE_MIXES = ((RETRIEVED_NEGATIVES // 3, 1.0), (RETRIEVED_NEGATIVES, 1.0))
 _CLICK_MIXES = ((RETRIEVED_NEGATIVES, 0.3), (RETRIEVED_NEGATIVES * 2 // 3, 0.8))
@@ -62,7 +64,9 @@ def fit(blend: "Blend", data: TrainingData) -> Material | None:
     unshown = curriculum.open(later, config.ranker_rows)
     commonest = Kind(int(np.bincount(later.kind, minlength=len(Kind)).argmax()))
     trial = samples.get(commonest) or (unshown.with_negatives(0), logged)
-    booster = _without_idle_parts(blend, booster, trial[0], trial[1], voted)
+    booster = _without_idle_parts(blend, booster, *trial)
+    if not voted and trial[0].contests >= _ENOUGH_TO_START_FREE:
+        booster, blend.anchor = replace(booster, anchor=None), None
 
     feeds = replace(booster, for_feeds=True)
     mix = _mix_of_negatives(blend, feeds, unshown, logged, curriculum.feeds(data.validation), voted)
@@ -121,22 +125,13 @@ def _ranker_share(blend: "Blend", data: TrainingData, voted: bool) -> float:
     return float(np.clip(enough, 0.3, 0.7 if blend.config.encoder == "pretrained" else 0.5))
 
 
-def _without_idle_parts(
-    blend: "Blend", booster: Booster, sample: Sample, judge: Sample, voted: bool
-) -> Booster:
-    """Where counters say far more than the best part, even starting from it can do harm."""
+def _without_idle_parts(blend: "Blend", booster: Booster, sample: Sample, judge: Sample) -> Booster:
+    """The best part always stays: it is what ranks once the counters have gone stale."""
     sample, trees = sample.first(_TRIAL_ROWS), min(_TRIAL_TREES, blend.config.trees)
-
-    @cache
-    def auc(one: Booster) -> float:
-        return one.auc(one.grow(sample, trees), judge)
-
-    free = replace(booster, anchor=None)
-    if booster.anchor and not voted and auc(free) - auc(booster) >= _WORTHWHILE:
-        booster, blend.anchor = free, None
     for name in [name for name in blend.parts if name != blend.anchor]:
         lean = replace(booster, unused=(*booster.unused, name))
-        if not auc(booster) - auc(lean) >= _WORTHWHILE:
+        full_auc, lean_auc = (one.auc(one.grow(sample, trees), judge) for one in (booster, lean))
+        if not full_auc - lean_auc >= _WORTHWHILE:
             booster = lean
             del blend.parts[name]
     return booster
