@@ -13,8 +13,9 @@ from broadsheet.data.log import Log
 from broadsheet.errors import BroadsheetError
 from broadsheet.evaluation.replay import Replay
 from broadsheet.files import replacing
-from broadsheet.recommender.measure import describe, score_all
+from broadsheet.recommender.measure import describe
 from broadsheet.recommender.recommender import Recommender
+from broadsheet.recommender.scoring import score_all
 from broadsheet.recommender.tables import TABLE_ENDINGS, write_table
 
 _ROWS_PER_CHUNK = 1_000_000

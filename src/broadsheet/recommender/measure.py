@@ -11,12 +11,9 @@ from broadsheet.data.impressions import Kind
 from broadsheet.metrics.ranking import per_group
 from broadsheet.metrics.summary import summarise, summarise_errors
 from broadsheet.models.base import Context, Model
-from broadsheet.models.batch import Batch
 from broadsheet.models.examples import SAMPLED_NEGATIVES, Examples, Protocol
-from broadsheet.progress import track
+from broadsheet.recommender.scoring import score_all
 from broadsheet.signals.activity import Activity
-
-_CANDIDATES_PER_STEP = 100_000
 
 
 @dataclass(frozen=True)
@@ -30,16 +27,6 @@ class Novelty:
     def of(cls, activity: Activity, context: Context) -> "Novelty":
         active = activity.active_readers(np.arange(len(context.readers)))
         return cls(~activity.touched_items(len(context.catalog)), np.append(~active, True))
-
-
-def score_all(model: Model[Any], batch: Batch) -> Array:
-    parts = track(
-        batch.parts(_CANDIDATES_PER_STEP), "Scoring", len(batch.items) // _CANDIDATES_PER_STEP + 1
-    )
-    scores = np.concatenate([model.score(part) for part in parts])
-    if not np.isfinite(scores).all():
-        raise FloatingPointError(f"{model.name} gave a score that is NaN or infinite")
-    return scores
 
 
 def result_of(

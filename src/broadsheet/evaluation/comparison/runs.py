@@ -20,7 +20,8 @@ from broadsheet.evaluation.identity import code_key, key_of, settings_key
 from broadsheet.evaluation.replay import Replay
 from broadsheet.files import replacing
 from broadsheet.metrics.ranking import NAMES, per_group
-from broadsheet.recommender.measure import describe, measure, score_all
+from broadsheet.recommender.measure import describe, measure
+from broadsheet.recommender.scoring import score_all
 from broadsheet.recommender.training import train
 from broadsheet.text.vectors import TextVectors
 

@@ -1,0 +1,1 @@
+"""Ray, handed down to the other layers as an executor."""
