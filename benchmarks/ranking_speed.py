@@ -42,9 +42,11 @@ def caum(_):
     paper = bs.train(log, "caum", preset="paper", max_steps=1, validation=0)
     default = bs.train(log, "caum", encoder="words", max_steps=1, validation=0)
     network = paper.model.network
-    query = paper.query(history=history)[0].with_items(paper.item_rows(items))
+    query = paper.answers.query(history=history)[0].with_items(paper.answers.item_rows(items))
     with torch.inference_mode():
-        clicks, candidates = (network.articles(paper.item_rows(part)) for part in (history, items))
+        clicks, candidates = (
+            network.articles(paper.answers.item_rows(part)) for part in (history, items)
+        )
         gap = np.abs(direct_scores(network, clicks, candidates).numpy() - paper.model.score(query))
         direct, *others = median_ms(
             {
@@ -78,7 +80,7 @@ def blend(folder):
     known = rec.catalog.to_frame().filter("listed").drop("listed", "hidden", "published")
     extra = known.sample(100_000 - len(known), with_replacement=True, seed=0)
     rec.add_items(extra.with_columns(item=np.char.add("copy-", np.arange(len(extra)).astype(str))))
-    query, _ = rec.query(user)
+    query, _ = rec.answers.query(user)
     rows = rec.model.retrieve(query, np.flatnonzero(rec.catalog.listed))
     retrieved = [rec.catalog.ids.names[row] for row in rows]
     rank_ms, *feeds_ms = median_ms(

@@ -56,7 +56,7 @@ def test_filters_and_paging_do_not_shift_the_order(rec):
 
 def test_a_cap_holds_and_diversity_spreads(rec):
     def likeness(feed):
-        vectors = rec.model.context.text.matrix[rec.item_rows(ids(feed))]
+        vectors = rec.model.context.text.matrix[rec.answers.item_rows(ids(feed))]
         return (vectors @ vectors.T).mean()
 
     plain = rec.recommend(user="u1", k=6)
@@ -69,7 +69,7 @@ def test_exploration_is_seeded_and_picks_little_seen_articles(rec):
     one, again, other = (rec.recommend(user="u1", explore=0.5, seed=seed) for seed in (1, 1, 2))
     assert one.equals(again)
     assert ids(one) != ids(other)
-    explored = rec.item_rows(ids(one.filter(pl.col("reason").str.starts_with("new"))))
+    explored = rec.answers.item_rows(ids(one.filter(pl.col("reason").str.starts_with("new"))))
     assert len(explored)
     assert (rec.activity.views.timelines.length[explored] < 20).all()
 

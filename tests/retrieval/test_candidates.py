@@ -9,7 +9,7 @@ def test_retrieval_holds_the_trending_the_fresh_and_each_interest():
     catalog, matrix = rec.catalog, rec.model.context.text.matrix
     rec.observe([{"user": f"new{number}", "item": catalog.ids.names[5]} for number in range(30)])
     interests = [100, int((matrix @ matrix[100]).argmin())]
-    query, _ = rec.query(history=[catalog.ids.names[row] for row in interests])
+    query, _ = rec.answers.query(history=[catalog.ids.names[row] for row in interests])
     eligible = np.setdiff1d(np.arange(len(catalog)), interests)
     found = rec.model.retrieve(query, eligible)
     assert 400 < len(set(found)) == len(found) <= CANDIDATES

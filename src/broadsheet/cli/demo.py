@@ -27,7 +27,9 @@ def demo(
     result = bs.evaluate(rec, later)
     rec.update(later)
     user = max(rec.readers.ids.names[:50], key=lambda name: min(len(rec.history(name)), 12))
-    read = [rec.catalog.articles[row].headline for row in rec.item_rows(rec.history(user)[-5:])]
+    read = [
+        rec.catalog.articles[row].headline for row in rec.answers.item_rows(rec.history(user)[-5:])
+    ]
     feed = rec.recommend(user=user, k=10)
     if out:
         rec.save(out)

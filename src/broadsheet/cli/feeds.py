@@ -71,8 +71,8 @@ def recommend(
     if all_:
         feeds = all_feeds(rec, rules, time, reasons=reasons)
     else:
-        query, notes = rec.query(user, _ids(history), time)
-        feeds = iter([rec.feed(rules, query, notes, reasons=reasons).to_frame()])
+        query, notes = rec.answers.query(user, _ids(history), time)
+        feeds = iter([rec.answers.feed(rules, query, notes, reasons=reasons).to_frame()])
     if out is None:
         print_feed(next(feeds), json)
         return

@@ -10,7 +10,7 @@ from broadsheet.metrics.intervals import interval, resampled_means
 from broadsheet.models.batch import LIVE
 from broadsheet.models.plain import Recent, RecentConfig
 from broadsheet.progress import track
-from broadsheet.recommender.recommender import Recommender
+from broadsheet.recommender.answers import Answers
 from broadsheet.recommender.rules import FeedRules
 
 
@@ -25,7 +25,7 @@ def catalogue_recall(replay: Replay, queries: int) -> dict[str, Any]:
         "popular": rec.baseline,
         "recent": Recent(RecentConfig(), rec.model.context),
     }
-    feeds = [Recommender(model, rec.baseline, rec.activity, rec.facts) for model in models.values()]
+    feeds = [Answers(model, rec.activity, rec.facts.max_age) for model in models.values()]
     recalls, rules = np.zeros((len(chosen), len(feeds))), FeedRules(k=10)
     for at, row in enumerate(track(chosen, "Making feeds")):
         query = batch[np.array([row])]

@@ -6,8 +6,9 @@ from typing import Any
 import polars as pl
 
 from broadsheet.progress import note, track
+from broadsheet.recommender.answers import Moment
 from broadsheet.recommender.ranking import COLUMNS
-from broadsheet.recommender.recommender import Moment, Recommender
+from broadsheet.recommender.recommender import Recommender
 from broadsheet.recommender.rules import FeedRules
 
 _SCHEMA = pl.Schema({"user": pl.String(), "rank": pl.Int64(), **COLUMNS})
@@ -21,7 +22,7 @@ def all_feeds(
     said: set[str] = set()
     for user in track([name for name in rec.readers.ids.names if name], "Making feeds"):
         with rec.lock:
-            feed = rec.feed(rules, *rec.query(user, time=time), reasons=reasons)
+            feed = rec.answers.feed(rules, *rec.answers.query(user, time=time), reasons=reasons)
         for message in set(feed.notes) - said:
             note(f"For {user!r}, and perhaps others: {message}")
             said.add(message)

@@ -169,11 +169,11 @@ class LiveModel:
 
     def _sample_scores(self, names: Sequence[str]) -> list[float]:
         rec, rules = self.rec, FeedRules(k=2, max_age="none")
-        query, _ = rec.query(history=names[:1])
+        query, _ = rec.answers.query(history=names[:1])
         answers = [
-            rec.ranking(names, *rec.query(""), reasons=True),
-            rec.feed(rules, query, []),
-            rec.neighbours(names[0], rules, query),
+            rec.answers.ranking(names, *rec.answers.query(""), reasons=True),
+            rec.answers.feed(rules, query, []),
+            rec.answers.neighbours(names[0], rules, query),
         ]
         rec.history("")
         click = {"item": names[0], "time": "2025-01-01", "impression": "1"}

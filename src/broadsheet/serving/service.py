@@ -94,7 +94,7 @@ class Service:
     def query(
         self, model: LiveModel, user: str | None, history: Sequence[str] | None, moment: str | None
     ) -> tuple[Batch, list[str]]:
-        query, notes = model.rec.query(user, history, moment)
+        query, notes = model.rec.answers.query(user, history, moment)
         if moment is None and self.settings.clock == "wall":
             query = replace(query, time=np.array([self.now(model)]))
         return query, notes

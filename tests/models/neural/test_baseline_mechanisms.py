@@ -44,7 +44,7 @@ def trained(model, log=None, **settings):
 
 
 def query(rec, clicks=CLICKS, candidates=CANDIDATES, user=-1):
-    batch = rec.query()[0].with_items(np.asarray(candidates))
+    batch = rec.answers.query()[0].with_items(np.asarray(candidates))
     return replace(batch, history=History.of(np.asarray(clicks)), user=np.array([user], np.int32))
 
 

@@ -37,7 +37,7 @@ def ragged_batch(rec, lengths):
     counts = random.integers(1, 9, len(lengths))
     bounds = np.cumsum([0, *lengths])
     history = History(History.of(np.concatenate(histories)).entries, bounds[:-1], bounds[1:])
-    batch = rec.query()[0][np.zeros(len(lengths), np.int64)]
+    batch = rec.answers.query()[0][np.zeros(len(lengths), np.int64)]
     items = random.integers(len(rec.catalog), size=counts.sum())
     return replace(batch, history=history).with_items(items, counts), histories
 

@@ -52,7 +52,7 @@ def scoring_times(
         if "max_steps" in brief:
             brief |= {"max_steps": 1, "validation": 0}
         rec = train(log, entry.kind, preset=entry.preset, **brief)
-        query, _ = rec.query(user, history)
+        query, _ = rec.answers.query(user, history)
         queries = [query.with_items(np.resize(rows, count)) for count in counts]
         forms: dict[str, list[Callable[[], object]]] = {}
         forms[""] = [partial(rec.model.score, batch) for batch in queries]

@@ -110,7 +110,7 @@ def _add_readers(app: FastAPI, service: Service) -> None:
         def work(model: LiveModel, _: object) -> dict[str, Any]:
             rec = model.rec
             history = rec.history(user or "")
-            rows = rec.item_rows(history).tolist()
+            rows = rec.answers.item_rows(history).tolist()
             titles = [rec.catalog.articles[row].headline or None for row in rows]
             return {"history": history, "titles": titles, "known": user in rec.readers.ids}
 

@@ -26,7 +26,7 @@ def add(app: FastAPI, service: Service) -> None:
 
         def work(model: LiveModel, _: Arm | None) -> dict[str, Any]:
             query, notes = service.query(model, body.user, body.history, body.time)
-            ranking = model.rec.ranking(body.items, query, notes, reasons=body.reasons)
+            ranking = model.rec.answers.ranking(body.items, query, notes, reasons=body.reasons)
             return {"items": ranking.to_dicts(), "notes": ranking.notes}
 
         return as_json(await service.read(body.user, work))
@@ -42,7 +42,7 @@ def add(app: FastAPI, service: Service) -> None:
             if body.page > 1 and (earlier := service.pages.before(key, body.page)) is not None:
                 rules = body.model_copy(update={"page": 1, "exclude": body.exclude + earlier})
             query, notes = service.query(model, body.user, body.history, body.time)
-            feed = model.rec.feed(rules, query, notes, reasons=body.reasons)
+            feed = model.rec.answers.feed(rules, query, notes, reasons=body.reasons)
             impression, shown = None, feed.columns["item"]
             if body.log:
                 impression = service.log_feed(model, body.user, shown, arm, key, body.page)
@@ -57,7 +57,7 @@ def add(app: FastAPI, service: Service) -> None:
 
         def work(model: LiveModel, _: Arm | None) -> dict[str, Any]:
             query, _notes = service.query(model, None, None, body.time)
-            ranking = model.rec.neighbours(body.item, body, query)
+            ranking = model.rec.answers.neighbours(body.item, body, query)
             return {"items": ranking.to_dicts(), "notes": ranking.notes}
 
         return as_json(await service.read(None, work))
@@ -68,7 +68,7 @@ def add(app: FastAPI, service: Service) -> None:
 
         def work(model: LiveModel, _: Arm | None) -> dict[str, Any]:
             query, notes = service.query(model, body.user, body.history, body.time)
-            parts = model.rec.shares(body.item, query)
+            parts = model.rec.answers.shares(body.item, query)
             return {"parts": parts, "notes": notes}
 
         return await service.read(body.user, work)

@@ -35,7 +35,9 @@ def add(app: FastAPI, service: Service) -> None:
             rows = rows[rows >= 0]
             rows = rows[~catalog.hidden[rows] & (catalog.published[rows] <= service.now(model))]
             history = [catalog.ids.names[row] for row in rows.tolist()]
-            feed = model.rec.feed(FeedRules(k=body.k), *service.query(model, None, history, None))
+            feed = model.rec.answers.feed(
+                FeedRules(k=body.k), *service.query(model, None, history, None)
+            )
             impression = service.log_feed(model, user, feed.columns["item"], arm)
             items = [
                 {name: row[name] for name in ("item", "title", "url", "category", "reason")}
