@@ -1,17 +1,14 @@
 import json
 
 import pytest
-import typer
 from typer.testing import CliRunner
 
-from broadsheet.cli import data
+from broadsheet.cli.app import app
+from broadsheet.cli.reading import Reading
 from broadsheet.errors import BroadsheetError
 
 
 def run(*arguments):
-    app = typer.Typer()
-    app.command()(data.inspect)
-    app.command()(data.simulate)
     return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).stdout
 
 
@@ -40,10 +37,10 @@ def test_inspect_says_what_was_skipped(write):
 
 
 def test_flags_become_keywords():
-    assert data.read_options() == {}
-    assert data.read_options(["event=", "title=Head, line"], ["like=4,5,dislike=1", "like=up"]) == {
+    assert Reading().options() == {}
+    assert Reading(["event=", "title=Head, line"], ["like=4,5,dislike=1", "like=up"]).options() == {
         "columns": {"event": "", "title": "Head, line"},
         "values": {"like": ["4", "5", "up"], "dislike": ["1"]},
     }
     with pytest.raises(BroadsheetError, match="item=article_id"):
-        data.read_options(["item"])
+        Reading(["item"]).options()

@@ -19,6 +19,7 @@ from broadsheet.cli import (
     training,
     tuning,
 )
+from broadsheet.cli.groups import flattened
 from broadsheet.cli.output import printable
 from broadsheet.errors import BroadsheetError
 
@@ -49,7 +50,7 @@ for command in (
     serve.swap,
     serve.backup,
 ):
-    app.command()(command)
+    app.command()(flattened(command))
 
 
 class _Notes(logging.Handler):

@@ -9,8 +9,8 @@ from typing import Annotated, Any, NamedTuple
 import typer
 
 from broadsheet.cli.arguments import FeedbackDelay, parse_settings
-from broadsheet.cli.data import Anonymous, Columns, DayOrder, LikeFrom, Values, read_options
 from broadsheet.cli.output import Json, emit_json, print_line, print_table
+from broadsheet.cli.reading import Reading
 from broadsheet.cli.scoring import Frozen
 from broadsheet.errors import BroadsheetError
 
@@ -76,11 +76,8 @@ def compare(
     feedback_delay: FeedbackDelay = None,
     runs: Runs = None,
     fresh: Fresh = False,
-    columns: Columns = None,
-    values: Values = None,
-    like_from: LikeFrom = None,
-    anonymous: Anonymous = None,
-    day_order: DayOrder = None,
+    *,
+    reading: Reading,
     json: Json = False,
 ) -> None:
     """Compare models over several seeds, with significance. If interrupted, it resumes."""
@@ -88,7 +85,7 @@ def compare(
     if feedback_delay is not None:
         settings["feedback_delay"] = feedback_delay
     _check(reports)
-    options = read_options(columns, values, like_from, anonymous, day_order)
+    options = reading.options()
     design = _Design(",".join(models or ()), settings, seeds, metric, against)
     result = _compared(
         train, test, options, design, refit=refit, frozen=frozen, runs=runs, fresh=fresh
@@ -118,11 +115,8 @@ def experiment(
     ] = None,
     runs: Runs = None,
     fresh: Fresh = False,
-    columns: Columns = None,
-    values: Values = None,
-    like_from: LikeFrom = None,
-    anonymous: Anonymous = None,
-    day_order: DayOrder = None,
+    *,
+    reading: Reading,
     json: Json = False,
 ) -> None:
     """Repeat an experiment of the CAUM paper on your data."""
@@ -130,7 +124,7 @@ def experiment(
 
     _check(reports)
     settings, chosen = parse_settings(set_), experiments.main_table(preset)
-    options = read_options(columns, values, like_from, anonymous, day_order)
+    options = reading.options()
     if name == Experiment.speed:
         result = _timed(train, options, ",".join(models or chosen), settings, candidates)
     else:

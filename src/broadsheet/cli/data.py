@@ -1,85 +1,25 @@
-"""`inspect` and `simulate`, and the options of every command that reads DATA."""
+"""`inspect` and `simulate`."""
 
-import re
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from broadsheet.cli.output import Json, emit_json, print_line, print_table
-from broadsheet.errors import BroadsheetError
-
-
-def _reading(flag: str, metavar: str, help: str) -> Any:
-    return typer.Option(flag, metavar=metavar, help=help, rich_help_panel="Reading your tables")
-
-
-Columns = Annotated[
-    list[str] | None,
-    _reading("--column", "FIELD=NAME", "Map a column: item=article_id, or events.item=page."),
-]
-Values = Annotated[
-    list[str] | None, _reading("--value", "EVENT=VALUE", "Map event names: like=1,dislike=-1.")
-]
-LikeFrom = Annotated[
-    float | None,
-    _reading("--like-from", "RATING", "The lowest rating that is a like; 4 on a scale of 1 to 5."),
-]
-Anonymous = Annotated[
-    list[str] | None, _reading("--anonymous", "ID", "A user id that stands for nobody.")
-]
-DayOrder = Annotated[
-    str | None, _reading("--day-order", "dmy|mdy", "How to read a date such as 01/02/2025.")
-]
-
-
-def read_options(
-    columns: list[str] | None = None,
-    values: list[str] | None = None,
-    like_from: float | None = None,
-    anonymous: list[str] | None = None,
-    day_order: str | None = None,
-) -> dict[str, Any]:
-    """The keywords for `read`. Only those given are set, so they can be laid over saved ones."""
-    events: dict[str, list[str]] = {}
-    for name, spellings in _pairs(values, "--value", "like=1,dislike=-1"):
-        events.setdefault(name.lower(), []).extend(spellings.split(","))
-    options = {
-        "columns": dict(_pairs(columns, "--column", "item=article_id")) or None,
-        "values": events or None,
-        "like_from": like_from,
-        "anonymous": anonymous or None,
-        "day_order": day_order,
-    }
-    return {name: value for name, value in options.items() if value is not None}
-
-
-def _pairs(given: list[str] | None, flag: str, example: str) -> list[tuple[str, str]]:
-    pairs = []
-    for pair in (part for one in given or () for part in re.split(r",(?=\s*[\w.]+\s*=)", one)):
-        name, equals, value = pair.partition("=")
-        if not equals:
-            raise BroadsheetError(f"{flag} {pair!r} has no '='. Write it like {flag} {example}.")
-        pairs.append((name.strip(), value.strip()))
-    return pairs
+from broadsheet.cli.reading import Reading
 
 
 def inspect(
     data: Annotated[list[Path], typer.Argument(metavar="DATA...", help="Folders or zips.")],
-    columns: Columns = None,
-    values: Values = None,
-    like_from: LikeFrom = None,
-    anonymous: Anonymous = None,
-    day_order: DayOrder = None,
+    *,
+    reading: Reading,
     json: Json = False,
 ) -> None:
     """Show what was read, and what was skipped and why."""
     from broadsheet.data.reading import read
     from broadsheet.data.report import CAUSES
 
-    summary = read(
-        *data, **read_options(columns, values, like_from, anonymous, day_order)
-    ).summary()
+    summary = read(*data, **reading.options()).summary()
     if json:
         emit_json(summary)
         return

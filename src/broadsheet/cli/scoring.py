@@ -6,8 +6,8 @@ from typing import Annotated, Any
 import typer
 
 from broadsheet.cli.arguments import Data, FeedbackDelay, ModelFolder, OwnModel, read_for
-from broadsheet.cli.data import Anonymous, Columns, DayOrder, LikeFrom, Values, read_options
 from broadsheet.cli.output import Json, emit_json, print_line, print_table
+from broadsheet.cli.reading import Reading
 from broadsheet.progress import note
 
 Frozen = Annotated[bool, typer.Option("--frozen", help="Let none of DATA's events become known.")]
@@ -22,11 +22,8 @@ def evaluate(
         int, typer.Option(metavar="N", min=0, help="Also recall@10 from the catalogue, on N feeds.")
     ] = 0,
     own: OwnModel = None,
-    columns: Columns = None,
-    values: Values = None,
-    like_from: LikeFrom = None,
-    anonymous: Anonymous = None,
-    day_order: DayOrder = None,
+    *,
+    reading: Reading,
     json: Json = False,
 ) -> None:
     """Replay a later log, and measure the model beside `popular`."""
@@ -34,7 +31,7 @@ def evaluate(
     from broadsheet.recommender.storage import load
 
     rec = load(model, own)
-    log = read_for(rec, [data], read_options(columns, values, like_from, anonymous, day_order))
+    log = read_for(rec, [data], reading.options())
     result = evaluate(rec, log, frozen=frozen, feedback_delay=feedback_delay, recall=recall)
     for message in result["notes"]:
         note(message)
@@ -53,11 +50,8 @@ def predict(
     frozen: Frozen = False,
     feedback_delay: FeedbackDelay = None,
     own: OwnModel = None,
-    columns: Columns = None,
-    values: Values = None,
-    like_from: LikeFrom = None,
-    anonymous: Anonymous = None,
-    day_order: DayOrder = None,
+    *,
+    reading: Reading,
     json: Json = False,
 ) -> None:
     """Score every candidate of a log. It need not have labels."""
@@ -66,7 +60,7 @@ def predict(
 
     check_ending(out)
     rec = load(model, own)
-    log = read_for(rec, [data], read_options(columns, values, like_from, anonymous, day_order))
+    log = read_for(rec, [data], reading.options())
     protocol = write_predictions(rec, log, out, frozen=frozen, feedback_delay=feedback_delay)
     count = len(log.impressions.item)
     if json:

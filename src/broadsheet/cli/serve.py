@@ -8,6 +8,7 @@ import typer
 from broadsheet.cli.arguments import ModelFolder, OwnModel
 from broadsheet.cli.output import Json, emit_json, print_line
 from broadsheet.errors import BroadsheetError
+from broadsheet.extras import needing
 
 
 def _setting(name: str, help: str, metavar: str | None = None) -> Any:
@@ -47,11 +48,10 @@ def serve(
 ) -> None:
     """Serve live feeds over HTTP, with a console."""
     given = dict(locals())
-    from broadsheet.data.store import needing_extra
     from broadsheet.serving.settings import Settings
 
     settings = Settings.of(**given)
-    with needing_extra():
+    with needing("serve"):
         from broadsheet.serving import run
 
         run.serve(settings)
@@ -87,9 +87,8 @@ def backup(
     json: Json = False,
 ) -> None:
     """Copy a store, even one in use. The copy is a store too: serve it, or copy it back."""
-    from broadsheet.data.store import needing_extra
 
-    with needing_extra():
+    with needing("serve"):
         from broadsheet.data.store.backup import back_up
 
         counts = back_up(store, out)

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
-from broadsheet.cli.data import Anonymous, Columns, DayOrder, LikeFrom, Values, read_options
 from broadsheet.cli.output import Json, emit_json, print_line, print_table
+from broadsheet.cli.reading import Reading
 from broadsheet.errors import BroadsheetError
 
 
@@ -31,11 +31,8 @@ def topics(
         Path | None, _fitting("A UTF-8 file of words to leave out.", metavar="FILE")
     ] = None,
     seed: Annotated[int | None, _fitting("0 by default.", min=0)] = None,
-    columns: Columns = None,
-    values: Values = None,
-    like_from: LikeFrom = None,
-    anonymous: Anonymous = None,
-    day_order: DayOrder = None,
+    *,
+    reading: Reading,
     json: Json = False,
 ) -> None:
     """Top words, share and examples of each topic, and for a model how much readers like it."""
@@ -63,7 +60,7 @@ def topics(
         from broadsheet.topics import LDA
 
         counter = WordCounter(stem=stem, stop_words=_lines(stop_words))
-        log = read(source, **read_options(columns, values, like_from, anonymous, day_order))
+        log = read(source, **reading.options())
         model = LDA(topics or 20, sweeps=sweeps or 200, seed=seed or 0)
         result = topic_report.text_topics(log.catalog, model, counter, words, examples)
     if report:

@@ -16,8 +16,8 @@ from broadsheet.cli.arguments import (
     parse_settings,
     read_for,
 )
-from broadsheet.cli.data import Anonymous, Columns, DayOrder, LikeFrom, Values, read_options
 from broadsheet.cli.output import Json, emit_json, print_line, print_table
+from broadsheet.cli.reading import Reading
 from broadsheet.cli.scoring import print_result
 
 
@@ -56,11 +56,8 @@ def train(
     holdout: Annotated[
         float, typer.Option(help="Keep this newest share of DATA out, for `evaluate MODEL DATA`.")
     ] = 0,
-    columns: Columns = None,
-    values: Values = None,
-    like_from: LikeFrom = None,
-    anonymous: Anonymous = None,
-    day_order: DayOrder = None,
+    *,
+    reading: Reading,
     json: Json = False,
 ) -> None:
     """Train a model. If interrupted, the same command goes on where it stopped."""
@@ -73,7 +70,7 @@ def train(
     settings = parse_settings(set_) | {k: v for k, v in given.items() if v is not None}
     kind, _ = training.resolve(model or registry.DEFAULT, preset, settings)
     storage.check_target(out)
-    log = read(*data, **read_options(columns, values, like_from, anonymous, day_order))
+    log = read(*data, **reading.options())
     if holdout:
         log, _ = log.split(holdout)
     checkpoints = out.resolve().with_name(f".{out.resolve().name}.checkpoints")
@@ -94,11 +91,8 @@ def update(
     data: Sources,
     out: Annotated[Path | None, typer.Option(help="Save here, and leave MODEL as it is.")] = None,
     own: OwnModel = None,
-    columns: Columns = None,
-    values: Values = None,
-    like_from: LikeFrom = None,
-    anonymous: Anonymous = None,
-    day_order: DayOrder = None,
+    *,
+    reading: Reading,
     json: Json = False,
 ) -> None:
     """Bring new articles and events into a model, without training. Overlaps count once."""
@@ -106,7 +100,7 @@ def update(
 
     storage.check_target(out := out or model)
     rec = storage.load(model, own)
-    log = read_for(rec, data, read_options(columns, values, like_from, anonymous, day_order))
+    log = read_for(rec, data, reading.options())
 
     def sizes() -> dict[str, int]:
         return {

@@ -8,8 +8,8 @@ from typing import Annotated, Any
 import typer
 
 from broadsheet.cli.arguments import Settings, Sources, parse_settings
-from broadsheet.cli.data import Anonymous, Columns, DayOrder, LikeFrom, Values, read_options
 from broadsheet.cli.output import Json, emit_json, print_line, print_table
+from broadsheet.cli.reading import Reading
 from broadsheet.errors import BroadsheetError
 
 
@@ -29,11 +29,8 @@ def tune(
         Path | None, typer.Option(metavar="FOLDER", help="Keep trials here, not in the cache.")
     ] = None,
     fresh: Annotated[bool, typer.Option("--fresh", help="Forget finished trials.")] = False,
-    columns: Columns = None,
-    values: Values = None,
-    like_from: LikeFrom = None,
-    anonymous: Anonymous = None,
-    day_order: DayOrder = None,
+    *,
+    reading: Reading,
     json: Json = False,
 ) -> None:
     """Search for settings on DATA's validation slice. If interrupted, it resumes."""
@@ -53,7 +50,7 @@ def tune(
             raise BroadsheetError(f"--search {pair!r} has no '='. Write it like dropout=0:0.5.")
         space[key.strip()] = text
     result = tune(
-        read(*data, **read_options(columns, values, like_from, anonymous, day_order)),
+        read(*data, **reading.options()),
         model,
         preset=preset,
         settings=settings,

@@ -13,8 +13,9 @@ from broadsheet.data.formats.own import from_tables
 from broadsheet.data.formats.sheets import read_table, table_names
 from broadsheet.data.log import Log
 from broadsheet.data.options import ReadOptions
-from broadsheet.data.store import is_store, needing_extra
+from broadsheet.data.store import is_store
 from broadsheet.errors import BroadsheetError
+from broadsheet.extras import needing
 from broadsheet.progress import note
 
 _FEEDBACK_FILES = (*table_names("events"), "behaviors.tsv", "behaviors.parquet")
@@ -57,7 +58,7 @@ def read(
 
 
 def _read_store(location: str | PathLike[str], options: ReadOptions) -> Log:
-    with needing_extra():
+    with needing("serve"):
         from broadsheet.data.store.source import read_store
 
         return Log.of(**vars(read_store(location, options)))

@@ -12,6 +12,7 @@ from broadsheet.data.log import Log
 from broadsheet.errors import BroadsheetError
 from broadsheet.evaluation.comparison.workers import attempt
 from broadsheet.evaluation.identity import code_key, kept_in, key_of, log_key, settings_key
+from broadsheet.extras import needing
 from broadsheet.files import replacing
 from broadsheet.metrics.ranking import NAMES
 from broadsheet.models import registry
@@ -39,10 +40,8 @@ def tune(
     `search` maps settings to "a,b,c", "low:high" or "low:high:log". Trials are kept in the folder
     `studies`, so the same call goes on after an interruption, or up to a higher `trials`.
     """
-    try:
+    with needing("tune"):
         from broadsheet.evaluation.spaces import distribution_of, usual_space, value_of
-    except ModuleNotFoundError as error:
-        raise BroadsheetError(f"{error}. Run: pip install 'broadsheet[tune]'") from None
     fixed = dict(settings or {})
     kind, config = resolve(model, preset, fixed | {"refit": False})
     base = config.model_dump(mode="json")

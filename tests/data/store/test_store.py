@@ -270,5 +270,5 @@ def test_no_message_holds_a_password(postgres):
 def test_a_missing_extra_names_its_command(store, location, monkeypatch):
     monkeypatch.delitem(sys.modules, "broadsheet.data.store.source", raising=False)
     monkeypatch.setitem(sys.modules, "sqlalchemy", None)
-    with pytest.raises(bs.BroadsheetError, match=r'pip install "\.\[serve\]"'):
+    with pytest.raises(bs.BroadsheetError, match=r"`serve` extra.*pip install alembic"):
         bs.read(location)
