@@ -7,8 +7,9 @@ columns of `rows.parse_events`.
 import numpy as np
 import polars as pl
 
-from broadsheet.arrays import Array, owners
+from broadsheet.arrays import Array, owners, spans
 from broadsheet.data.clock import END_OF_TIME, MINUTE, NO_TIME
+from broadsheet.data.compact import squeezed
 from broadsheet.data.impressions import (
     CLICK,
     DISLIKE,
@@ -159,6 +160,8 @@ def _impressions(events: pl.DataFrame, members: pl.DataFrame) -> tuple[Impressio
     lag, rating = np.zeros(len(row), np.int64), np.full(len(row), np.nan, np.float32)
     lag[acted] = np.where(act_time == END_OF_TIME, 0, act_time - time[owner])
     rating[acted] = acts.select(pl.when(_VOTE).then("rating")).to_series().to_numpy()
+    first_position = row.to_numpy()[starts].astype(np.int64)
+    consecutive, _ = spans(first_position, first_position + np.diff(starts, append=len(row)))
     impressions = Impressions(
         id=heads["impression"].alias("id"),
         user=heads["user"].to_numpy(writable=True),
@@ -169,9 +172,10 @@ def _impressions(events: pl.DataFrame, members: pl.DataFrame) -> tuple[Impressio
         offsets=np.append(starts, len(row)),
         item=events["item"].gather(row).to_numpy(writable=True),
         label=label,
-        rating=rating,
-        lag=lag,
-        position=row.to_numpy().astype(np.int64),
+        rating=squeezed(rating),
+        lag=squeezed(lag),
+        first_position=first_position,
+        drift=squeezed((row.to_numpy() - consecutive).astype(np.int32)),
         supplied=np.zeros(0, ENTRY),
     )
     views = events.filter(pl.col("event_id").is_not_null(), pl.col("action") == SHOWN)

@@ -7,8 +7,9 @@ from enum import IntEnum
 import numpy as np
 import polars as pl
 
-from broadsheet.arrays import Array, owners, spans
+from broadsheet.arrays import Array, offsets_of, spans
 from broadsheet.data.clock import NO_TIME
+from broadsheet.data.compact import is_constant, segment_blocks, taken, written_out
 
 # An event's action, which in a history is the entry's sign.
 DISLIKE, SHOWN, CLICK, LIKE = -1, 0, 1, 2
@@ -46,14 +47,20 @@ class Events:
 
 def impression_tags(ids: pl.Series) -> Array:
     """A number for each impression id, enough to tell one reader's apart; 0 for none."""
-    if ids.null_count() == len(ids):
-        return np.zeros(len(ids), np.uint32)
-    return np.array([zlib.crc32(name.encode()) if name else 0 for name in ids], np.uint32)
+    if not ids.has_nulls():
+        return np.fromiter(map(zlib.crc32, map(str.encode, ids)), np.uint32, len(ids))
+    tags = np.zeros(len(ids), np.uint32)
+    if ids.null_count() < len(ids):
+        tags[ids.is_not_null().to_numpy()] = impression_tags(ids.drop_nulls())
+    return tags
 
 
 @dataclass(frozen=True)
 class Impressions:
-    """A log's rows, in input order. Impression `i` has candidates `offsets[i]:offsets[i + 1]`."""
+    """A log's rows, in input order. Impression `i` has candidates `offsets[i]:offsets[i + 1]`.
+
+    `rating`, `lag` and `drift` are mostly read-only constants that take no room (see `compact`).
+    """
 
     # One value per impression.
     id: pl.Series  # the id as typed, or null
@@ -62,71 +69,128 @@ class Impressions:
     kind: Array  # int8
     history_start: Array  # int64; the slice of `supplied` that came with it, or -1 for none
     history_stop: Array  # int64
+    first_position: Array  # int64; the `position` of its first candidate
     offsets: Array  # int64
     # One value per candidate.
     item: Array  # int32
     label: Array  # int8; 1, 0 or UNLABELLED
     rating: Array  # float32; NaN for none
-    lag: Array  # int64; how long after `time` the click came
-    position: Array  # int64; sorts the candidates into input order
+    lag: Array  # int32 or int64; how long after `time` the click came
+    drift: Array  # int32; how many other rows lie between its list's first row and its own
     # ENTRY records, oldest first within a slice. A history that is shared is stored once.
     supplied: Array
 
     def __len__(self) -> int:
         return len(self.user)
 
-    def __getitem__(self, index: Array) -> "Impressions":
+    def __getitem__(self, index: Array | slice) -> "Impressions":
+        """By mask, index or slice. Consecutive impressions are a view, and others a copy."""
+        if isinstance(index, slice):
+            start, stop, step = index.indices(len(self))
+            if step == 1:
+                return self._between(start, max(start, stop))
+            index = np.arange(start, stop, step)
         index = np.flatnonzero(index) if index.dtype == bool else index
-        candidates, offsets = spans(self.offsets[index], self.offsets[index + 1])
+        if len(index) and index[0] >= 0 and (np.diff(index) == 1).all():
+            return self._between(int(index[0]), int(index[-1]) + 1)
+        first, last = self.offsets[:-1][index], self.offsets[1:][index]
+        offsets = offsets_of(last - first)
+        columns = {name: getattr(self, name) for name in PER_CANDIDATE}
+        copies = {
+            name: np.empty(offsets[-1], column.dtype)
+            for name, column in columns.items()
+            if name in ("item", "label") or not is_constant(column)
+        }
+        for lists, candidates in segment_blocks(offsets):
+            source, _ = spans(first[lists], last[lists])
+            for name, copy in copies.items():
+                copy[candidates] = columns[name][source]
+        constants = {
+            name: np.broadcast_to(column[:1], offsets[-1])
+            for name, column in columns.items()
+            if name not in copies
+        }
+        unnamed = self.id.null_count() == len(self)
         return Impressions(
-            id=self.id.gather(index),
+            id=self.id.clear(len(index)) if unnamed else self.id.gather(index),
             offsets=offsets,
             supplied=self.supplied,
-            **{name: getattr(self, name)[index] for name in PER_IMPRESSION},
-            **{name: getattr(self, name)[candidates] for name in PER_CANDIDATE},
+            **{name: taken(getattr(self, name), index) for name in PER_IMPRESSION},
+            **copies,
+            **constants,
+        )
+
+    def _between(self, start: int, stop: int) -> "Impressions":
+        offsets = self.offsets[start : stop + 1]
+        return Impressions(
+            id=self.id.slice(start, stop - start),
+            offsets=offsets - offsets[0] if start else offsets,
+            supplied=self.supplied,
+            **{name: getattr(self, name)[start:stop] for name in PER_IMPRESSION},
+            **{name: getattr(self, name)[offsets[0] : offsets[-1]] for name in PER_CANDIDATE},
         )
 
     @property
     def timed(self) -> Array:
         return np.asarray(self.time != NO_TIME)
 
+    @property
+    def position(self) -> Array:
+        """Sorts the candidates into input order. Made on each call, at 8 bytes a candidate."""
+        position = spans(self.first_position, self.first_position + np.diff(self.offsets))[0]
+        position += self.drift
+        return position
+
+    @property
+    def in_input_order(self) -> bool:
+        """Whether `position` is sorted already, as it is unless the rows of lists interleave."""
+        last = self.first_position + np.diff(self.offsets) - 1 + self.drift[self.offsets[1:] - 1]
+        return bool((last[:-1] < self.first_position[1:]).all())
+
     def renumbered(self, item_rows: Array, user_rows: Array) -> "Impressions":
         """The same impressions over another catalogue and another set of readers."""
+        user = taken(np.append(user_rows, np.int32(-1)), self.user)
+        if np.array_equal(item_rows, np.arange(len(item_rows))):
+            return replace(self, user=user)
         supplied = self.supplied.copy()
-        supplied["item"] = item_rows[supplied["item"]]
-        user = np.append(user_rows, np.int32(-1))[self.user]
-        return replace(self, user=user, item=item_rows[self.item], supplied=supplied)
+        supplied["item"] = taken(item_rows, supplied["item"])
+        return replace(self, user=user, item=taken(item_rows, self.item), supplied=supplied)
 
     def views(self) -> Events:
         """One `SHOWN` event for each candidate of a list."""
-        owner = owners(self.offsets)
-        shown = np.flatnonzero(self.kind[owner] == Kind.LIST)
-        owner = owner[shown]
+        lists = self[self.kind == Kind.LIST]
+        lengths = np.diff(lists.offsets)
         return Events(
-            self.user[owner],
-            self.item[shown],
-            self.time[owner],
-            np.zeros(len(shown), np.int8),
-            self.rating[shown],
-            impression_tags(self.id)[owner],
+            np.repeat(lists.user, lengths),
+            lists.item,
+            np.repeat(lists.time, lengths),
+            np.zeros(len(lists.item), np.int8),
+            written_out(lists.rating),
+            np.repeat(impression_tags(lists.id), lengths),
         )
+
+    def acted(self) -> tuple[Array, Array]:
+        """The candidates that were clicked or voted on, and the impression of each."""
+        mask = self.label == 1
+        votes = self.offsets[:-1][self.kind == Kind.VOTE]
+        mask[votes] = self.label[votes] != UNLABELLED
+        acted = np.flatnonzero(mask)
+        return acted, np.searchsorted(self.offsets, acted, "right") - 1
 
     def actions(self) -> tuple[Events, Array]:
         """The clicks and votes, and the impression that each belongs to."""
-        voted = np.repeat(self.kind == Kind.VOTE, np.diff(self.offsets))
-        acted = np.flatnonzero((self.label == 1) | (voted & (self.label == 0)))
-        owner = np.searchsorted(self.offsets, acted, "right") - 1
-        vote = np.where(self.label[acted] == 1, LIKE, DISLIKE)
+        acted, owner = self.acted()
+        vote = np.where(self.label[acted] == 1, np.int8(LIKE), np.int8(DISLIKE))
         events = Events(
             self.user[owner],
             self.item[acted],
             self.time[owner] + self.lag[acted],
-            np.where(voted[acted], vote, CLICK).astype(np.int8),
+            np.where(self.kind[owner] == Kind.VOTE, vote, np.int8(CLICK)),
             self.rating[acted],
             np.zeros(len(acted), np.uint32),
         )
         return events, owner
 
 
-PER_IMPRESSION = ("user", "time", "kind", "history_start", "history_stop")
-PER_CANDIDATE = ("item", "label", "rating", "lag", "position")
+PER_IMPRESSION = ("user", "time", "kind", "history_start", "history_stop", "first_position")
+PER_CANDIDATE = ("item", "label", "rating", "lag", "drift")

@@ -66,7 +66,8 @@ class Log(Contents):
         index = np.asarray(impressions)
         if index.dtype == bool and len(index) != len(self.impressions):
             raise BroadsheetError(f"The mask needs {len(self.impressions):,} values.")
-        index = np.arange(len(self.impressions))[index if index.size else slice(0)]
+        if index.dtype != bool:
+            index = np.arange(len(self.impressions))[index if index.size else slice(0)]
         selected = copy.copy(self)
         selected.impressions = self.impressions[index]
         return selected

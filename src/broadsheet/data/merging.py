@@ -9,10 +9,11 @@ from functools import reduce
 import numpy as np
 import polars as pl
 
-from broadsheet.arrays import Array, offsets_of, segment_sums
+from broadsheet.arrays import Array, offsets_of
+from broadsheet.data.compact import joined
 from broadsheet.data.contents import Contents
 from broadsheet.data.grouping import SAME_EVENT, grouped, ungrouped
-from broadsheet.data.impressions import PER_IMPRESSION, UNLABELLED, Impressions
+from broadsheet.data.impressions import PER_CANDIDATE, PER_IMPRESSION, UNLABELLED, Impressions
 from broadsheet.data.readers import Readers
 from broadsheet.data.report import Report
 from broadsheet.errors import BroadsheetError
@@ -82,7 +83,7 @@ def _unrepeated(parts: list[Impressions], report: Report) -> list[Impressions]:
                 "user": part.user,
                 "time": part.time,
                 "length": np.diff(part.offsets),
-                "items": segment_sums(part.item, part.offsets),
+                "items": np.add.reduceat(part.item, part.offsets[:-1], dtype=np.int32),
                 "bare": part.label[part.offsets[:-1]] == UNLABELLED,
             }
         ).with_columns(source=pl.lit(at))
@@ -98,30 +99,25 @@ def _unrepeated(parts: list[Impressions], report: Report) -> list[Impressions]:
 
 def _end_to_end(parts: list[Impressions]) -> Impressions:
     parts = [part for part in parts if len(part)] or parts[:1]
-    position = np.concatenate([part.position for part in parts])
-    shifted, entries, candidates, next_position = [], 0, 0, 0
+    shifted, entries, rows = [], 0, 0
     for part in parts:
         shift = np.where(part.history_start >= 0, entries, 0)
-        start, stop = part.history_start + shift, part.history_stop + shift
-        shifted.append(replace(part, history_start=start, history_stop=stop))
-        position[candidates : candidates + len(part.item)] += next_position
-        entries, candidates = entries + len(part.supplied), candidates + len(part.item)
-        next_position += int(part.position.max(initial=-1)) + 1
-
-    def joined(name: str) -> Array:
-        arrays = [getattr(part, name) for part in shifted]
-        if name in ("rating", "lag") and all(array.strides == (0,) for array in arrays):
-            firsts = {array[:1].tobytes() for array in arrays}
-            if len(firsts) == 1:
-                return np.broadcast_to(arrays[0][:1], candidates)
-        return np.concatenate(arrays, dtype=arrays[0].dtype)
-
+        shifted.append(
+            replace(
+                part,
+                history_start=part.history_start + shift,
+                history_stop=part.history_stop + shift,
+                first_position=part.first_position + rows,
+            )
+        )
+        entries += len(part.supplied)
+        ends = part.first_position + np.diff(part.offsets) + part.drift[part.offsets[1:] - 1]
+        rows += int(ends.max(initial=0))
     return Impressions(
-        id=pl.concat([part.id.cast(pl.String) for part in parts]),
+        id=pl.concat([part.id for part in parts]),
         offsets=offsets_of(np.concatenate([np.diff(part.offsets) for part in parts])),
-        position=position,
         **{
-            name: joined(name)
-            for name in (*PER_IMPRESSION, "item", "label", "rating", "lag", "supplied")
+            name: joined([getattr(part, name) for part in shifted])
+            for name in (*PER_IMPRESSION, *PER_CANDIDATE, "supplied")
         },
     )

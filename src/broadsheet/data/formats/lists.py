@@ -37,13 +37,15 @@ class ListBatches:
             name: np.frombuffer(self._columns[name], _TYPES[name]) for name in _TYPES
         }
         candidates = len(columns["item"])
+        offsets = offsets_of(columns.pop("lengths"))
         return Impressions(
             id=pl.concat(self._ids, rechunk=True),
             kind=np.full(len(columns["user"]), Kind.LIST, np.int8),
-            offsets=offsets_of(columns.pop("lengths")),
+            offsets=offsets,
+            first_position=offsets[:-1],
             rating=np.broadcast_to(np.float32("nan"), candidates),
             lag=np.broadcast_to(np.int64(0), candidates),
-            position=np.arange(candidates),
+            drift=np.broadcast_to(np.int32(0), candidates),
             supplied=supplied,
             **columns,
         )
