@@ -14,3 +14,19 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("BROADSHEET_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    from serving_tools import Postgres
+
+    with Postgres(fsync=False) as running:
+        yield running
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def location(request, tmp_path):
+    """Of a new store of each kind."""
+    if request.param == "sqlite":
+        return str(tmp_path / "my store?#1.db")
+    return request.getfixturevalue("postgres").new_database()

@@ -6,6 +6,8 @@ MAX_TOKENS_OF_ONE_WORD_OR_TEXT = 2**24
 MAX_TOKENS = 2**31 - 1
 MAX_TOPIC_THREADS = 256
 
+WORKERS = 1_024  # Ray workers for one command
+
 # Input tables.
 ID_CHARACTERS = 4_096  # an id may be a URL
 FIELD_CHARACTERS = 5_000_000
@@ -33,6 +35,8 @@ TUNING_TRIALS = 10_000
 # The server's requests.
 REQUEST_BYTES = 16 * 2**20
 PUBLIC_REQUEST_BYTES = 64 * 2**10
+HEADER_BYTES = 128 * 2**10  # a request's address and headers together
+JSON_VALUES = 250_000  # the members of all lists and objects in one body
 EVENTS_PER_REQUEST = 10_000
 ARTICLES_PER_REQUEST = 1_000
 FIELDS_PER_REQUEST = 100  # different field names among the rows

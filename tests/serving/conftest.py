@@ -1,7 +1,7 @@
 from contextlib import ExitStack
 
 import pytest
-from serving_tools import PATIENCE, Postgres
+from serving_tools import PATIENCE
 from starlette.testclient import TestClient
 
 import broadsheet as bs
@@ -52,19 +52,6 @@ def models(simulation, tmp_path_factory):
         rec.similar("n1")  # saves every server from learning the words
         rec.save(folder / name)
     return folder
-
-
-@pytest.fixture(scope="session")
-def postgres():
-    with Postgres(fsync=False) as running:
-        yield running
-
-
-@pytest.fixture(params=["sqlite", "postgresql"])
-def location(request, tmp_path):
-    if request.param == "sqlite":
-        return str(tmp_path / "store.db")
-    return request.getfixturevalue("postgres").new_database()
 
 
 @pytest.fixture

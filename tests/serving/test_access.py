@@ -32,6 +32,7 @@ def test_any_address_but_loopback_needs_a_key(host):
         {"api_key": "short"},
         {"api_key": ""},
         {"allow_origin": ["*"]},
+        {"max_age": "two days"},
         {"feed": ["file:///feed.xml"]},
     ],
 )

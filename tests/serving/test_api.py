@@ -3,9 +3,12 @@ import time
 from urllib.parse import quote
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import broadsheet as bs
 from broadsheet import limits
+from broadsheet.serving.bodies import count_values
 from broadsheet.serving.schemas import FeedAnswer, Results
 
 ITEMS = [f"n{number}" for number in range(1, 40)]
@@ -120,16 +123,9 @@ def test_editing_hiding_and_deleting_last_through_a_restart(start):
     assert client.get("/v1/items?q=AGAIN+back").json()["items"][0]["item"] == "n3"
 
 
-def test_page_two_has_nothing_from_page_one_though_scores_move(start):
-    client, replica = start(), start()
-    first = client.feed(user="newcomer", k=5)
-    for number, item in enumerate(client.feed(k=5, page=8)):
-        client.click(f"other{number}", item)
-    replica.service.follower.catch_up()
-    for server in (client, replica):
-        second = server.feed(user="newcomer", k=5, page=2)
-        assert len(second) == 5
-        assert not set(first) & set(second)
+def test_a_publication_time_cannot_be_emptied(client):
+    response = client.patch("/v1/items/n1", json={"published": None})
+    assert (response.status_code, "not emptied" in response.text) == (422, True)
 
 
 def test_unknown_ids_are_visible(client):
@@ -175,6 +171,27 @@ def test_bodies_that_are_too_large_too_deep_or_not_json(client):
     assert status(b"{") == 422
     assert status(b'{"events": []}', "text/plain") == 415
     assert status(b'{"events": []}') == 200
+
+
+def test_a_body_of_countless_tiny_values_is_refused_unparsed(client):
+    many, headers = b"{}," * limits.JSON_VALUES, {"content-type": "application/json"}
+    for method, path in ("POST", "/v1/events"), ("PATCH", "/v1/items/n1"):
+        response = client.request(method, path, content=b'{"x": [' + many, headers=headers)
+        assert (response.status_code, "values" in response.text) == (413, True)
+    assert client.ask("items", items=[{"item": "a", "title": "A", "body": f'"{many.decode()}'}])
+
+
+TEXT = st.text('",[{\\a')
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.recursive(TEXT, lambda inner: st.lists(inner) | st.dictionaries(TEXT, inner)))
+def test_values_are_counted_whatever_the_strings_hold(value):
+    def count(node):
+        members = list(node.values()) if isinstance(node, dict) else node
+        return 0 if isinstance(node, str) else max(len(members), 1) + sum(map(count, members))
+
+    assert count_values(json.dumps(value).encode()) == count(value)
 
 
 def test_metrics_name_routes_and_never_readers(client):

@@ -1,6 +1,7 @@
 """Restarts, replicas, retraining, swaps and A/B tests."""
 
 import shutil
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
@@ -149,9 +150,59 @@ def test_a_restart_leaves_long_expired_articles_in_the_store(start, location, mo
     client.click("avid", *ITEMS[:20])
     client.stop()
     again = start(store=location, window=10, clock=clock, max_age="1h")
-    assert [name for name in ages if again.get(f"/v1/items/{name}").is_success] == [
-        "young",
-        "newest",
+    loaded = again.service.lineup.a.rec.catalog.ids
+    assert [name for name in ages if name in loaded] == ["young", "newest"]
+    assert again.get("/v1/items/expired").json()["title"] == "expired"
+    assert again.delete("/v1/items/expired").is_success
+    assert again.service.store.article("expired").fields is None
+    assert again.get("/v1/items/expired").status_code == 404
+
+
+def test_readers_who_never_click_do_not_pile_up(start):
+    client = start(window=10)
+    first = client.service.lineup.a
+    for number in range(30):
+        client.feed(user=f"passer-by {number}", k=1)
+    eventually(lambda: client.service.lineup.a is not first)
+
+
+def test_withdrawn_articles_stay_out_of_models_that_read_the_store(
+    client, simulation, models, tmp_path
+):
+    client.patch("/v1/items/n2", json={"hidden": True})
+    client.delete("/v1/items/n3")
+    data, store = simulation.write(tmp_path / "data"), tmp_path / "store.db"
+    updated = bs.load(models / "popular")
+    updated.update(bs.read(store))
+    trained = [bs.train(bs.read(*both), "popular") for both in [(data, store), (store, data)]]
+    for rec in (updated, *trained):
+        served = set(rec.recommend(k=1000, max_age="none")["item"])
+        assert {"n1", "n2", "n3"} & served == {"n1"}
+
+
+def test_an_article_that_only_the_challenger_has_can_be_hidden(client, models, tmp_path):
+    rec = bs.load(models / "popular")
+    rec.add_items([{"item": "newer", "title": "From newer files"}])
+    rec.save(tmp_path / "challenger")
+    client.ask("experiment", path=str(tmp_path / "challenger"), share=0.999999)
+    assert "newer" in client.feed(user="u1", k=1000)
+    assert client.patch("/v1/items/newer", json={"hidden": True}).json()["hidden"]
+    assert "newer" not in client.feed(user="u1", k=1000)
+
+
+def test_one_faulty_write_takes_no_other_with_it(client):
+    writer, began, go = client.service.writer, threading.Event(), threading.Event()
+    writer.submit(lambda _: began.set() or go.wait())
+    began.wait()
+    impression = client.ask("recommend", user="u1")["impression"]
+    faulty = writer.submit(lambda _: 1 / 0)
+    sound = writer.submit(lambda write: write.hide_article("n1", True))
+    go.set()
+    sound.result()
+    assert isinstance(faulty.exception(), ZeroDivisionError)
+    assert client.get("/v1/items/n1").json()["hidden"]
+    assert [f.impression for one in client.service.store.since(0) for f in one.feeds] == [
+        impression
     ]
 
 

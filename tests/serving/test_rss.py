@@ -74,3 +74,21 @@ def test_a_server_takes_articles_from_its_feeds_though_one_fails(start, site):
     client = start(feed=[f"{site.url}/missing", f"{site.url}/rss"])
     eventually(lambda: "story-2" in client.feed(k=1000))
     assert client.get("/healthz").json()["failing"] == ["reading RSS feed 1"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_entities_may_not_expand_past_the_limit(site, monkeypatch, encoding):
+    monkeypatch.setattr(limits, "RSS_BYTES", 5000)
+
+    def articles(uses):
+        site.pages["/x"] = (
+            f'<?xml version="1.0" encoding="{encoding}"?>\n'
+            f'<!DOCTYPE rss [\n<!ENTITY a "{"a" * 100}">\n]>\n'
+            f'<rss version="2.0"><channel><item><guid>1</guid><title>{"&a;" * uses}</title>'
+            "</item></channel></rss>"
+        ).encode(encoding)
+        return articles_at(f"{site.url}/x")
+
+    assert articles(2)["title"].to_list() == ["a" * 200]
+    with pytest.raises(bs.BroadsheetError, match="entities"):
+        articles(51)

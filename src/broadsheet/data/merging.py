@@ -31,6 +31,7 @@ def merged(sources: Sequence[Contents]) -> Contents:
     for source in sources:
         if source is not sources[0]:
             catalog.upsert(source.catalog.to_frame().filter("listed"))
+            catalog.hide(catalog.rows(source.catalog.ids.names)[source.catalog.hidden])
         user_rows = readers.ids.rows(source.readers.ids.names, add=True)
         readers.upsert(source.readers.table)
         part = source.impressions.renumbered(catalog.rows(source.catalog.ids.names), user_rows)

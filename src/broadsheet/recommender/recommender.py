@@ -225,6 +225,7 @@ class Recommender:
         self.upsert_items(
             self.catalog.completed(frame.filter(pl.col("listed") & ~pl.Series(removed)))
         )
+        self.catalog.hide(self.catalog.rows(frame.filter("hidden")["item"]))
         self.readers.upsert(log.readers.table)
         users = self.readers.ids.rows(log.readers.ids.names, add=True)
         return log.impressions.renumbered(self.catalog.rows(frame["item"]), users)

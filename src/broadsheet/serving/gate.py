@@ -1,6 +1,5 @@
 """What every request passes through: access, limits, headers and measurement."""
 
-import asyncio
 import time
 from functools import lru_cache
 from typing import Any
@@ -12,14 +11,13 @@ from starlette.types import Message, Receive, Scope, Send
 from broadsheet import limits
 from broadsheet.data.store.database import StoreUnavailable
 from broadsheet.errors import BroadsheetError
-from broadsheet.serving.access import PUBLIC, Access, Headers
+from broadsheet.serving.access import PUBLIC, Access
+from broadsheet.serving.bodies import Bodies
 from broadsheet.serving.direct import Direct
 from broadsheet.serving.problems import Refused, overloaded, problem
 from broadsheet.serving.service import Service
 from broadsheet.serving.telemetry import REQUESTS, log, logger
 
-_BODY_SECONDS = 30
-_BYTES_HELD = 16 * limits.REQUEST_BYTES  # by all open requests together
 _METHODS = {"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"}
 _SCORING = {"/v1/rank", "/v1/recommend", "/v1/similar", "/v1/public/recommend"}
 _ALWAYS = [(b"x-content-type-options", b"nosniff")]
@@ -34,7 +32,7 @@ _PREFLIGHT = {
 class Gate:
     def __init__(self, app: FastAPI, service: Service) -> None:
         self._app, self.service, self._access = app, service, Access(service.settings)
-        self._open = self._bytes = 0
+        self._open, self._bodies = 0, Bodies()
         self._direct = {("POST", one.route.path): one for one in map(Direct.of, app.routes) if one}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -63,10 +61,10 @@ class Gate:
                 await Response(None, 204, _PREFLIGHT)(scope, receive, answer)
             elif direct := self._direct.get((scope["method"], path)):
                 scope["route"] = direct.route
-                await self._receive(body, path, headers, receive)
+                await self._bodies.receive(body, path, headers, receive)
                 await (await direct.answer(body))(scope, receive, answer)
             elif b"content-length" in headers or b"transfer-encoding" in headers:
-                await self._receive(body, path, headers, receive)
+                await self._bodies.receive(body, path, headers, receive)
                 await self._app(scope, read_body, answer)
             else:
                 await self._app(scope, receive, answer)
@@ -76,30 +74,8 @@ class Gate:
                 await response(scope, receive, answer)
         finally:
             self._open -= 1
-            self._bytes -= len(body)
+            self._bodies.release(body)
             self._measure(scope, status, time.perf_counter() - started)
-
-    async def _receive(
-        self, body: bytearray, path: str, headers: Headers, receive: Receive
-    ) -> None:
-        most = limits.PUBLIC_REQUEST_BYTES if path.startswith(PUBLIC) else limits.REQUEST_BYTES
-        declared, more = int(headers.get(b"content-length", 0)), True
-        try:
-            async with asyncio.timeout(_BODY_SECONDS):
-                while more and max(declared, len(body)) <= most:
-                    message = await receive()
-                    if message["type"] != "http.request":
-                        raise Refused(400, "The connection closed before the body was complete.")
-                    body += message["body"]
-                    self._bytes += len(message["body"])
-                    if (more := message.get("more_body", False)) and self._bytes > _BYTES_HELD:
-                        raise overloaded()
-        except TimeoutError:
-            raise Refused(408, f"The body took over {_BODY_SECONDS} s to arrive.") from None
-        if max(declared, len(body)) > most:
-            raise Refused(413, f"The body is over {most:,} bytes. Send it in parts.")
-        if body and not headers.get(b"content-type", b"").lower().startswith(b"application/json"):
-            raise Refused(415, "Send JSON, with the header Content-Type: application/json.")
 
     def _measure(self, scope: Scope, status: int, seconds: float) -> None:
         # The route's pattern, since a path may hold a reader's id.

@@ -56,14 +56,15 @@ class LiveModel:
         self._store, self._window = store, settings.window
         self._saved_until = rec.activity.clock
         self._reader_keys = np.zeros(0, np.int64)
-        self._uncompacted = self._actions = self._rows_at_start = 0
+        self._uncompacted = self._actions = self._rows_at_start = self._readers_at_start = 0
         self._try_out()
 
     @property
     def outgrown(self) -> bool:
-        """Histories and the catalogue only grow, so in time it pays to load afresh."""
+        """Histories, readers and articles only grow, so in time it pays to load afresh."""
         articles = len(self.rec.catalog) - self._rows_at_start
-        return self.ahead or self._actions > self._window or articles > limits.ARTICLES_RECALLED
+        grown = max(self._actions, len(self.rec.readers) - self._readers_at_start)
+        return self.ahead or grown > self._window or articles > limits.ARTICLES_RECALLED
 
     def describe(self) -> dict[str, Any]:
         validation = self.rec.facts.validation or {}
@@ -87,6 +88,7 @@ class LiveModel:
                 self.rec.extend_histories(changes.event_frame())
         self.follow(upto)
         self._actions, self._rows_at_start = 0, len(self.rec.catalog)
+        self._readers_at_start = len(self.rec.readers)
         self._try_out()
 
     def follow(self, upto: int) -> None:

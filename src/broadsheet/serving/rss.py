@@ -29,8 +29,11 @@ def articles_at(url: str) -> pl.DataFrame:
     except (OSError, ValueError, http.client.HTTPException) as error:
         cause = "its address is not valid" if isinstance(error, http.client.InvalidURL) else error
         raise BroadsheetError(f"{name} cannot be fetched: {cause}") from None
+    headers = {"content-type": content_type}
+    if _expanded_size(document, headers) > limits.RSS_BYTES:
+        raise BroadsheetError(f"{name} defines entities that would make it too large.")
     # Given text or bytes, feedparser would try them as an address or a file's name.
-    parsed = feedparser.parse(io.BytesIO(document), response_headers={"content-type": content_type})
+    parsed = feedparser.parse(io.BytesIO(document), response_headers=headers)
     if not parsed.get("version"):
         raise BroadsheetError(f"{name} is neither RSS nor Atom. Check --feed.")
     rows = [_row(entry, url) for entry in parsed.entries[: limits.ARTICLES_PER_REQUEST]]
@@ -41,6 +44,13 @@ def articles_at(url: str) -> pl.DataFrame:
         and (row["title"] or row["abstract"] or row["body"])
     ]
     return parse_items(usable)
+
+
+def _expanded_size(document: bytes, headers: dict[str, str]) -> int:
+    """At most. feedparser drops nested entities, but expands one long one any number of times."""
+    document = feedparser.encodings.convert_to_utf8(headers, document, {})
+    _, _, entities = feedparser.sanitizer.replace_doctype(document)
+    return max(map(len, entities.values()), default=0) * document.count(b"&")
 
 
 class _SameHost(urllib.request.HTTPRedirectHandler):

@@ -8,9 +8,11 @@ import tempfile
 from typing import TYPE_CHECKING, Any
 
 import uvicorn
+from uvicorn.config import STARTUP_FAILURE
 from uvicorn.supervisors import Multiprocess
 
 from broadsheet.errors import BroadsheetError
+from broadsheet.serving.connection import Connection
 from broadsheet.serving.settings import Settings
 
 if TYPE_CHECKING:
@@ -18,12 +20,12 @@ if TYPE_CHECKING:
 
 _SETTINGS = "BROADSHEET_WORKER_SETTINGS"
 _DRAIN_SECONDS = 25
-_STARTUP_FAILURE = 3  # uvicorn does not restart a worker that exits so
 _UVICORN: dict[str, Any] = {
     "log_config": None,
     "log_level": "warning",
     "access_log": False,
     "server_header": False,
+    "http": Connection,
     "ws": "none",
     "timeout_keep_alive": 75,  # longer than proxies keep an idle connection
     "timeout_graceful_shutdown": _DRAIN_SECONDS,
@@ -54,7 +56,7 @@ def worker_app() -> "Gate":
         return _loaded(settings)
     except (BroadsheetError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
-        sys.exit(_STARTUP_FAILURE)
+        sys.exit(STARTUP_FAILURE)  # uvicorn does not restart a worker that exits so
 
 
 def _supervise(settings: Settings, listener: socket.socket) -> None:
@@ -62,7 +64,8 @@ def _supervise(settings: Settings, listener: socket.socket) -> None:
 
     with Store(settings.store_location, create=True) as store:
         _announce(settings, listener, store.name)
-    threads = str(max(1, (os.cpu_count() or 1) // settings.workers))
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    threads = str(max(1, cores // settings.workers))
     for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS"):
         os.environ.setdefault(name, threads)
     os.environ[_SETTINGS] = settings.model_dump_json()
@@ -73,7 +76,7 @@ def _supervise(settings: Settings, listener: socket.socket) -> None:
         )
         supervisor = Multiprocess(config, sockets=[listener])
         supervisor.run()
-    if any(process.exitcode == _STARTUP_FAILURE for process in supervisor.processes):
+    if any(process.exitcode == STARTUP_FAILURE for process in supervisor.processes):
         raise BroadsheetError("The workers could not start, for the cause above.")
 
 

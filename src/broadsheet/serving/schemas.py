@@ -98,7 +98,7 @@ class EventsRequest(Body):
 
 
 class Edit(Body):
-    """Only the given fields change, and null empties one."""
+    """Only the given fields change, and null empties any but `published`."""
 
     title: str | None = None
     abstract: str | None = None

@@ -1,10 +1,12 @@
 """One worker's state, and the operations that the routes share."""
 
+import asyncio
 import itertools
 import secrets
 import threading
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import TypeVar
 
@@ -13,6 +15,7 @@ import polars as pl
 
 from broadsheet import limits
 from broadsheet.data.clock import NO_TIME, SECOND, to_datetime
+from broadsheet.data.store.database import StoreUnavailable
 from broadsheet.data.store.records import Changes, Feed
 from broadsheet.data.store.store import Store
 from broadsheet.errors import BroadsheetError
@@ -32,6 +35,7 @@ from broadsheet.serving.writer import Writer
 Answer = TypeVar("Answer")
 
 _MAINTENANCE_SECONDS, _RETRY_SECONDS = 0.25, 10
+_LOOK_UP_SECONDS = 1
 _TURNS_PER_TRIM = 40
 _AHEAD = limits.SECONDS_AHEAD * SECOND
 _LOADING = "loading a model"
@@ -99,6 +103,15 @@ class Service:
             query = replace(query, time=np.array([self.now(model)]))
         return query, notes
 
+    async def earlier_pages(self, user: str | None, query: int, page: int) -> list[str] | None:
+        """What a feed has shown so far, if that is known. The store remembers for longer."""
+        if user and self.pages.before(query, page) is None:
+            with suppress(StoreUnavailable, TimeoutError):
+                asked = asyncio.to_thread(self.store.pages, user, query)
+                for feed in await asyncio.wait_for(asked, _LOOK_UP_SECONDS):
+                    self.pages.remember(feed)
+        return self.pages.before(query, page)
+
     def log_feed(
         self,
         model: LiveModel,
@@ -107,7 +120,10 @@ class Service:
         arm: Arm | None,
         query: int = 0,
         page: int = 1,
-    ) -> str:
+        *,
+        preview: bool = False,
+    ) -> str | None:
+        """Returns the impression's id. A preview has none, and is only kept for its next page."""
         test = self.lineup.plan.experiment
         feed = Feed(
             user,
@@ -121,6 +137,8 @@ class Service:
             model.position,
         )
         self.pages.remember(feed)
+        if preview:
+            return None
         if shown:
             self.writer.log(feed)
         return feed.impression

@@ -8,6 +8,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from broadsheet.errors import BroadsheetError
+from broadsheet.recommender.rules import FeedRules
 
 _SHORTEST_KEY = 16
 _ORIGIN = re.compile(r"https?://([a-z0-9._-]+|\[[0-9a-f:]+\])(:\d{1,5})?")
@@ -73,6 +74,14 @@ class Settings(BaseModel):
             if not _ORIGIN.fullmatch(origin):
                 raise ValueError(f"{origin!r} is not an origin. Write it like https://example.com")
         return [re.sub(r"^(http://.*):80$|^(https://.*):443$", r"\1\2", one) for one in origins]
+
+    @field_validator("max_age")
+    @classmethod
+    def _a_duration(cls, max_age: str | None) -> str | None:
+        try:
+            return FeedRules(max_age=max_age).max_age
+        except ValidationError as error:
+            raise ValueError(error.errors()[0]["ctx"]["error"]) from None
 
     @field_validator("feed")
     @classmethod

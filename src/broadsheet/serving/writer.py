@@ -74,7 +74,9 @@ class Writer:
             stopping, jobs = self._stopping, self._next_jobs()
             failing = _WRITING in self._health.problems
             if jobs or self._feeds or failing:
-                failing = not self._commit(jobs, probe=failing)
+                count = min(len(self._feeds), _FEEDS_PER_COMMIT)
+                self._commit(jobs, [self._feeds.popleft() for _ in range(count)], probe=failing)
+                failing = _WRITING in self._health.problems
             else:
                 self._follower.catch_up()
             if stopping and self._jobs.empty() and (failing or not self._feeds):
@@ -90,8 +92,7 @@ class Writer:
             pass
         return [job for job in jobs if job and job[1].set_running_or_notify_cancel()]
 
-    def _commit(self, jobs: list[_Job], probe: bool) -> bool:
-        feeds = [self._feeds.popleft() for _ in range(min(len(self._feeds), _FEEDS_PER_COMMIT))]
+    def _commit(self, jobs: list[_Job], feeds: list[Feed], probe: bool) -> None:
         try:
             with self._store.writing() as transaction:
                 transaction.add_feeds(feeds)
@@ -99,15 +100,25 @@ class Writer:
                 if probe:
                     transaction.touch()
         except Exception as error:
-            self._health.report(_WRITING, error)
-            if isinstance(error, StoreUnavailable):
-                self._feeds.extendleft(reversed(feeds))
-            for _, future in jobs:
-                future.set_exception(error)
-            self._follower.catch_up()
-            return False
+            self._failed(jobs, feeds, error)
+            return
         self._health.clear(_WRITING)
         self._follower.catch_up(transaction.changes)
         for (_, future), answer in zip(jobs, answers, strict=True):
             future.set_result(answer)
-        return True
+
+    def _failed(self, jobs: list[_Job], feeds: list[Feed], error: Exception) -> None:
+        if isinstance(error, StoreUnavailable):
+            self._feeds.extendleft(reversed(feeds))
+        elif len(jobs) + bool(feeds) > 1:
+            # One faulty write must not take along those that shared its commit.
+            self._commit([], feeds, False)
+            for job in jobs:
+                self._commit([job], [], False)
+            return
+        else:
+            FEEDS_DROPPED.inc(len(feeds))
+        self._health.report(_WRITING, error)
+        for _, future in jobs:
+            future.set_exception(error)
+        self._follower.catch_up()

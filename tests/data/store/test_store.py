@@ -168,6 +168,20 @@ def test_an_articles_states(store):
     assert articles(store)["a"] == ("a", None, False, False, '{"title": "Back"}')
 
 
+def test_overlapping_edits_all_last_and_undo_no_deletion(store):
+    def edit(**changed):
+        """Each starts from the same stale copy."""
+        with store.writing() as write:
+            write.edit_article(parse_items([{"item": "a", "title": "Old", **changed}]), changed)
+        return store.article("a")
+
+    edit(title="New", published=NOON)
+    assert edit(url="/a") == ("a", NOON, None, False, '{"title": "New", "url": "/a"}')
+    with store.writing() as write:
+        write.delete_article("a")
+    assert edit(title="Late") == ("a", None, False, True, None)
+
+
 def test_each_readers_newest_actions_match_a_plain_count(store, monkeypatch):
     monkeypatch.setattr(limits, "CLICKS_RECALLED", 7)
     chance = random.Random(0)

@@ -47,6 +47,16 @@ class ArticleState(NamedTuple):
     fields: str | None
 
 
+def article_frame(states: Sequence[ArticleState]) -> pl.DataFrame:
+    """The articles that have text, in `ITEM_SCHEMA`."""
+    rows = [
+        {"item": state.item, "published": state.published, **json.loads(state.fields)}
+        for state in states
+        if state.fields
+    ]
+    return pl.DataFrame(rows, ITEM_SCHEMA)
+
+
 @dataclass
 class Changes:
     """What was numbered above `after`, up to `upto`. Take erasures first, and events last."""
@@ -60,13 +70,7 @@ class Changes:
     plans: dict[str, str] = field(default_factory=dict)
 
     def article_frame(self) -> pl.DataFrame:
-        """The articles that have text, in `ITEM_SCHEMA`."""
-        rows = [
-            {"item": state.item, "published": state.published, **json.loads(state.fields)}
-            for state in self.articles
-            if state.fields
-        ]
-        return pl.DataFrame(rows, ITEM_SCHEMA)
+        return article_frame(self.articles)
 
     def event_frame(self) -> pl.DataFrame:
         """The events in order of arrival, with a `shown` row for each article of each feed."""

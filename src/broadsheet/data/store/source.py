@@ -30,11 +30,11 @@ def read_store(location: str | PathLike[str], options: ReadOptions) -> Contents:
             changes = read_span(connection, after, after + SPAN)
             items.append(changes.article_frame())
             events.append(changes.event_frame())
-            hidden += [state.item for state in changes.articles if state.hidden and state.fields]
+            hidden += [state.item for state in changes.articles if state.hidden or state.deleted]
     report, frame = Report(), pl.concat(events)
     catalog = catalog_of(pl.concat(items), report)
-    catalog.hide(catalog.rows(hidden))
     report.files[store.name] = len(catalog) + len(frame)
+    catalog.hide(catalog.rows(hidden))  # also those whose text only another source has
     contents = contents_of(frame, catalog, report)
     contents.source, contents.options = store.name, options
     if frame["rating"].count():

@@ -15,7 +15,7 @@ from broadsheet.data.store.database import Database, StoreUnavailable
 from broadsheet.data.store.keys import Keys
 from broadsheet.data.store.records import EVENT_SCHEMA, ArticleState, Changes, Feed
 from broadsheet.data.store.schema import articles, erasures, events, feeds, head, plans
-from broadsheet.data.store.transaction import Transaction
+from broadsheet.data.store.transaction import Transaction, read_article
 
 SPAN = 50_000  # how many numbers are read at a time
 
@@ -147,6 +147,18 @@ class Store:
             for rows in found.partitions(SPAN):
                 yield Changes(0, upto, events=list(rows))
 
+    def article(self, item: str) -> ArticleState | None:
+        with self.database.reading() as connection:
+            return read_article(connection, self.keys.of(item))
+
+    def pages(self, user: str, query: int) -> list[Feed]:
+        """The newest copy of each page of one reader's feed."""
+        same = (feeds.c.reader == self.keys.reader(user)) & (feeds.c.query == query)
+        newest = sa.select(sa.func.max(feeds.c.seq)).where(same).group_by(feeds.c.page)
+        wanted = sa.select(*feeds.c[Feed._fields]).where(feeds.c.seq.in_(newest))
+        with self.database.reading() as connection:
+            return list(map(_feed, connection.execute(wanted)))
+
     def clock(self) -> int:
         """The latest time among the last events to arrive."""
         last = sa.select(events.c.time).order_by(events.c.seq.desc()).limit(1000).subquery()
@@ -189,6 +201,10 @@ def read_span(connection: sa.Connection, after: int, upto: int) -> Changes:
         erased=[reader for (reader,) in rows(_ERASURES)],
         articles=list(map(ArticleState._make, rows(_ARTICLES))),
         events=rows(_EVENTS),
-        feeds=[Feed._make(row)._replace(shown=json.loads(row.shown)) for row in rows(_FEEDS)],
+        feeds=list(map(_feed, rows(_FEEDS))),
         plans=dict(rows(_PLANS)),
     )
+
+
+def _feed(row: sa.Row[Any]) -> Feed:
+    return Feed._make(row)._replace(shown=json.loads(row.shown))

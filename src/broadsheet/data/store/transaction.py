@@ -1,7 +1,7 @@
 """Writing to the journal."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import polars as pl
@@ -11,7 +11,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from broadsheet.data.catalog import Article
 from broadsheet.data.impressions import SHOWN
 from broadsheet.data.store.keys import Keys
-from broadsheet.data.store.records import EVENT_SCHEMA, Changes, Feed
+from broadsheet.data.store.records import EVENT_SCHEMA, ArticleState, Changes, Feed, article_frame
 from broadsheet.data.store.schema import articles, erasures, events, feeds, head, plans
 
 _LOCK_HEAD = sa.select(head.c.seq, head.c.urgent).with_for_update()
@@ -21,6 +21,11 @@ _ERASED_SINCE = sa.select(erasures.c.reader, erasures.c.seq).where(
     erasures.c.seq > sa.bindparam("after")
 )
 _EVENT_COLUMNS = ("seq", *EVENT_SCHEMA)
+
+
+def read_article(connection: sa.Connection, key: bytes) -> ArticleState | None:
+    wanted = sa.select(*articles.c[ArticleState._fields]).where(articles.c.key == key)
+    return next(map(ArticleState._make, connection.execute(wanted).all()), None)
 
 
 class Transaction:
@@ -102,6 +107,17 @@ class Transaction:
                 latest[old.key]["published"] = old.published
         self._upsert([{**record, "deleted": False} for record in latest.values()])
         return len(latest)
+
+    def edit_article(self, edited: pl.DataFrame, changed: Collection[str]) -> None:
+        """Takes one row. Its other fields count only if the store has no text for the article.
+
+        So edits that overlap both last, and one that overlaps a deletion undoes nothing.
+        """
+        old = read_article(self._connection, self._keys.of(edited["item"].item()))
+        if old and old.fields:
+            edited = article_frame([old]).with_columns(edited.select(*changed))
+        if not (old and old.deleted):
+            self.put_articles(edited)
 
     def hide_article(self, item: str, hidden: bool) -> None:
         self._upsert([{"item": item, "hidden": hidden}])

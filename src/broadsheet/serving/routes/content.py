@@ -14,6 +14,7 @@ from broadsheet.data.clock import to_datetime
 from broadsheet.data.formats.table import quoted
 from broadsheet.data.options import TEXT_FIELDS
 from broadsheet.data.rows import parse_items
+from broadsheet.data.store.records import article_frame
 from broadsheet.data.store.transaction import Transaction
 from broadsheet.errors import BroadsheetError
 from broadsheet.serving.live import LiveModel
@@ -40,7 +41,25 @@ def _add_articles(app: FastAPI, service: Service) -> None:
         return await run_in_threadpool(work)
 
     async def article(item: str) -> dict[str, Any]:
-        return await service.read(None, lambda model, _: _article(model.rec.catalog, item))
+        """Only the challenger may have it, or only the store, once it has long expired."""
+
+        def loaded(*_: object) -> dict[str, Any] | None:
+            for model in service.lineup.models:
+                with model.rec.lock:
+                    if found := _article(model.rec.catalog, item):
+                        return found
+            return None
+
+        def stored() -> dict[str, Any] | None:
+            if (state := service.store.article(item)) is None or not state.fields:
+                return None
+            catalog = Catalog()
+            catalog.hide(catalog.upsert(article_frame([state])), bool(state.hidden))
+            return _article(catalog, item)
+
+        if found := await service.read(None, loaded) or await run_in_threadpool(stored):
+            return found
+        raise Refused(404, f"There is no article {quoted(item)}.")
 
     @app.post("/v1/items", tags=["articles"])
     async def add_articles(body: ItemsRequest) -> dict[str, int]:
@@ -65,14 +84,17 @@ def _add_articles(app: FastAPI, service: Service) -> None:
         """Change some of an article's fields, or hide it, or show it again."""
         row, items = await article(item), None
         if edits := body.model_dump(exclude_unset=True, exclude={"hidden"}):
-            row |= edits | ({"entity_types": None} if "entities" in edits else {})
+            edits |= {"entity_types": None} if "entities" in edits else {}
+            row |= edits
             if not any(row[field] for field in TEXT_FIELDS):
                 raise BroadsheetError("An article needs a title, an abstract or a body.")
             items = await checked([row])
+            if "published" in edits and items["published"].has_nulls():
+                raise BroadsheetError("published can be changed, but not emptied. Give a time.")
 
         def change(write: Transaction) -> None:
             if items is not None:
-                write.put_articles(items)
+                write.edit_article(items, edits.keys())
             if body.hidden is not None:
                 write.hide_article(item, body.hidden)
 
@@ -125,9 +147,9 @@ def _add_readers(app: FastAPI, service: Service) -> None:
         return {"erased": True}
 
 
-def _article(catalog: Catalog, item: str) -> dict[str, Any]:
+def _article(catalog: Catalog, item: str) -> dict[str, Any] | None:
     if (row := catalog.ids.row(item)) < 0 or not catalog.listed[row]:
-        raise Refused(404, f"There is no article {quoted(item)}.")
+        return None
     fields = {name: value or None for name, value in catalog.articles[row]._asdict().items()}
     return _summary(catalog, row) | fields
 

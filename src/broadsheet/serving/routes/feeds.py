@@ -35,17 +35,20 @@ def add(app: FastAPI, service: Service) -> None:
     async def recommend(body: FeedRequest) -> Response:
         """A page of a feed from the whole catalogue. It is logged as an impression."""
         same_feed = body.user, body.history, body.time, body.k, body.categories
-        key = service.store.keys.number(repr((*same_feed, body.exclude_categories)))
+        key = service.store.keys.number(repr((*same_feed, body.exclude_categories, body.log)))
+        rules, caveats = body, []
+        if body.page > 1:
+            if (earlier := await service.earlier_pages(body.user, key, body.page)) is None:
+                caveats = ["What earlier pages showed is unknown, so an article may repeat."]
+            else:
+                rules = body.model_copy(update={"page": 1, "exclude": body.exclude + earlier})
 
         def work(model: LiveModel, arm: Arm | None) -> dict[str, Any]:
-            rules = body
-            if body.page > 1 and (earlier := service.pages.before(key, body.page)) is not None:
-                rules = body.model_copy(update={"page": 1, "exclude": body.exclude + earlier})
             query, notes = service.query(model, body.user, body.history, body.time)
-            feed = model.rec.answers.feed(rules, query, notes, reasons=body.reasons)
-            impression, shown = None, feed.columns["item"]
-            if body.log:
-                impression = service.log_feed(model, body.user, shown, arm, key, body.page)
+            feed = model.rec.answers.feed(rules, query, notes + caveats, reasons=body.reasons)
+            impression = service.log_feed(
+                model, body.user, feed.columns["item"], arm, key, body.page, preview=not body.log
+            )
             items = feed.to_dicts()
             return {"items": items, "notes": feed.notes, "impression": impression, "arm": arm}
 

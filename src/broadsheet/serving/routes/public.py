@@ -18,7 +18,7 @@ from broadsheet.serving.service import Service
 
 
 def add(app: FastAPI, service: Service) -> None:
-    def token(impression: str, item: str, visitor: str | None) -> str:
+    def token(impression: str | None, item: str, visitor: str | None) -> str:
         return service.store.keys.signature(json.dumps([impression, item, visitor]))
 
     @app.post("/v1/public/recommend", tags=["public"], openapi_extra={"security": []})
