@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
 
+_SEGMENTS_PER_PASS = 2**15
+
 
 def offsets_of(lengths: Array) -> Array:
     """Where each of some consecutive segments starts, and where the last one ends."""
@@ -35,7 +37,12 @@ def spans(start: Array, stop: Array) -> tuple[Array, Array]:
 
 def segment_sums(values: Array, offsets: Array) -> Array:
     """The number of true values, or the sum of the integers, in each segment."""
-    return np.diff(offsets_of(values)[offsets])
+    sums = np.empty(len(offsets) - 1, np.int64)
+    for first in range(0, len(sums), _SEGMENTS_PER_PASS):
+        bounds = offsets[first : first + _SEGMENTS_PER_PASS + 1]
+        running = offsets_of(values[bounds[0] : bounds[-1]])
+        sums[first : first + _SEGMENTS_PER_PASS] = np.diff(running[bounds - bounds[0]])
+    return sums
 
 
 def grown(array: Array, rows: int, fill: float = 0) -> Array:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from broadsheet.arrays import Array
+from broadsheet.arrays import Array, offsets_of, spans
 
 # Temporaries of this many values stay in the processor's cache.
 BLOCK = 2**18
@@ -44,6 +44,17 @@ def taken(column: Array, index: Array | slice) -> Array:
     values = np.empty(len(index), column.dtype)
     for block in blocks(len(index)):
         values[block] = column[index[block]]
+    return values
+
+
+def taken_segments(column: Array, start: Array, stop: Array) -> Array:
+    """Every `column[start:stop]`, end to end, without an index as long as the result."""
+    offsets = offsets_of(stop - start)
+    if is_constant(column) and offsets[-1] > BLOCK:
+        return np.broadcast_to(column[:1], offsets[-1])
+    values = np.empty(offsets[-1], column.dtype)
+    for segments, elements in segment_blocks(offsets):
+        values[elements] = column[spans(start[segments], stop[segments])[0]]
     return values
 
 

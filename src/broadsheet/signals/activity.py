@@ -4,12 +4,12 @@ Every read takes the moment up to which events count, so one structure serves tr
 evaluation and live use, and events may arrive in any order.
 """
 
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from broadsheet.arrays import Array, grown, owners, run_offsets, spans
+from broadsheet.arrays import Array, grown, owners, spans
 from broadsheet.data.clock import DAY, END_OF_TIME, NO_TIME
 from broadsheet.data.history import History
 from broadsheet.data.impressions import (
@@ -22,15 +22,16 @@ from broadsheet.data.impressions import (
 )
 from broadsheet.signals import repeats
 from broadsheet.signals.counter import Counter
+from broadsheet.signals.exposures import Exposures
+from broadsheet.signals.lists import Lists
+from broadsheet.signals.logged import AS_CHANCE, AS_VIEW, LoggedViews, ViewCounter
 from broadsheet.signals.timelines import Timelines
 
-EXPOSURE = np.dtype([("time", "i8"), ("item", "i4"), ("impression", "u4")])
 # Keys of the `site` counter.
 VIEWS, CLICKS, LISTS = 0, 1, 2
 
 _COUNTERS = ("views", "chances", "clicks", "site")
 _DETAIL_KEPT = 14 * DAY
-_CANDIDATES_PER_PASS = 4_000_000
 
 
 class Activity:
@@ -42,25 +43,26 @@ class Activity:
 
     def __init__(self) -> None:
         self.histories = Timelines(ENTRY)
-        self.exposures = Timelines(EXPOSURE)
-        self.views, self.clicks, self.site = Counter(), Counter(), Counter()
+        self.exposures = Exposures()
+        self.logs: list[LoggedViews] = []
+        self.views, self.clicks, self.site = ViewCounter(self.logs, AS_VIEW), Counter(), Counter()
         # A view in a list of n is 1/n of a chance: the clicks to expect if all were alike.
-        self.chances = Counter()
+        self.chances = ViewCounter(self.logs, AS_CHANCE)
         # When each article first turned up in a supplied history.
         self._first_read = np.zeros(0, np.int64)
         self.clock = NO_TIME
 
     def __len__(self) -> int:
         """How many clicks, votes and views are held."""
-        return int(self.histories.length.sum() + self.exposures.length.sum())
+        return int(self.histories.length.sum()) + len(self.exposures)
 
     def history(self, users: Array, until: Array) -> History:
         keys = np.where(users < 0, -1, users + 1)
         return History(self.histories.entries, *self.histories.before(keys, until))
 
     def shown(self, users: Array, until: Array) -> tuple[Array, Array]:
-        """Each reader's slice of `exposures.entries`."""
-        return self.exposures.before(np.where(users < 0, -1, users + 1), until)
+        """Each reader's slice of `exposures.lists.entries`."""
+        return self.exposures.lists.before(np.where(users < 0, -1, users + 1), until)
 
     def first_read(self, items: int) -> Array:
         self._first_read = grown(self._first_read, items, END_OF_TIME)
@@ -90,15 +92,12 @@ class Activity:
     def absorb(self, impressions: Impressions, delay: int) -> None:
         """Take in a log. What is here already counts once."""
         self.absorb_histories(impressions, delay)
-        # Passes in time order bound the memory, and mostly append. One instant is never split,
-        # or its second half could be taken for a repeat of its first.
-        order = np.argsort(impressions.time, kind="stable")
-        times, sizes = impressions.time[order], np.cumsum(np.diff(impressions.offsets)[order])
-        marks = np.arange(_CANDIDATES_PER_PASS, len(impressions.item), _CANDIDATES_PER_PASS)
-        cuts = np.unique(np.searchsorted(times, times[np.searchsorted(sizes, marks)]))
-        for part in np.split(order, cuts):
-            views = impressions[part].views()
-            self._add_views(views[~repeats.known_views(self.exposures, views.user + 1, views)])
+        lists = Lists.of_log(impressions)
+        lists = lists.only(~self.exposures.known(lists))
+        if len(continued := np.unique(self.exposures.pieces(lists)[1])):
+            self._add_views(lists[continued])
+            lists = lists[np.delete(np.arange(len(lists)), continued)]
+        self._add_log(lists)
         actions, _ = impressions.actions()
         known = repeats.known_actions(self.histories, actions.user + 1, actions)
         self._add_actions(actions[~known])
@@ -139,9 +138,10 @@ class Activity:
             views = events[order]
             instant = np.where(views.impression == 0, views.time, 0)
             new = repeats.last_of_equals(views.user, views.item, views.impression, instant)
-            new &= ~repeats.known_views(self.exposures, views.user + 1, views)
+            new &= ~self.exposures.known(Lists.of_views(views))
             views = views[new | (certain[order] & (views.impression == 0))]
-            self._add_views(views[np.lexsort((views.impression, views.time, views.user))])
+            order = np.lexsort((views.impression, views.time, views.user))
+            self._add_views(Lists.of_views(views[order]))
         if not shown.all():
             actions = events[~shown]
             new = repeats.last_of_equals(actions.user, actions.item, actions.action, actions.time)
@@ -158,7 +158,7 @@ class Activity:
     def forget(self, user: int) -> None:
         """Erase a reader. Their events stay in the articles' counts, which name nobody."""
         self.histories.clear(user + 1)
-        self.exposures.clear(user + 1)
+        self.exposures.lists.clear(user + 1)
 
     def compact(self, most: int | None = None) -> None:
         """Drop exposures, and the detail of counts, older than two weeks or the newest `most`."""
@@ -171,45 +171,56 @@ class Activity:
         if before > NO_TIME:
             for name in _COUNTERS:
                 getattr(self, name).thin(before)
-            self.exposures.keep(self.exposures.flat()[1]["time"] >= before)
+            self.logs[:] = [log for log in self.logs if log.time[-1] >= before]
+            self.exposures.drop(before)
 
     def dump(self) -> dict[str, Any]:
-        lines = {name: timelines.dump() for name, timelines in self._timelines().items()}
-        return {**lines, "first_read": self._first_read, "clock": self.clock}
+        return {
+            **{name: part.dump() for name, part in self._parts().items()},
+            "logs": [log.dump() for log in self.logs],
+            "first_read": self._first_read,
+            "clock": self.clock,
+        }
 
     def restore(self, saved: dict[str, Any], items: int) -> None:
-        for name, timelines in self._timelines().items():
-            timelines.restore(saved[name])
-        for timelines in (self.histories, self.exposures):
-            if not ((timelines.entries["item"] >= 0) & (timelines.entries["item"] < items)).all():
+        for name, part in self._parts().items():
+            part.restore(saved[name])
+        self.logs[:] = map(LoggedViews.restore, saved["logs"])
+        shown = (self.exposures.items, *(log.item for log in self.logs))
+        for rows in (self.histories.entries["item"], *shown):
+            if len(rows) and not 0 <= rows.min() <= rows.max() < items:
                 raise ValueError("an event names an article outside the catalogue")
         self._first_read, self.clock = saved["first_read"], saved["clock"]
 
-    def _timelines(self) -> dict[str, Timelines]:
+    def _parts(self) -> dict[str, Timelines | Exposures]:
         counters = {name: getattr(self, name).timelines for name in _COUNTERS}
         return {"histories": self.histories, "exposures": self.exposures, **counters}
 
-    def _add_views(self, views: Events) -> None:
-        """The views of one list, which share a reader, a time and a tag, must stand together."""
-        if not len(views):
+    def _add_log(self, lists: Lists) -> None:
+        """New lists, in time order."""
+        if len(lists):
+            self.logs.append(LoggedViews(lists.time, lists.offsets, lists.item))
+            totals = self.logs[-1].totals()
+            self.views.add_totals(*totals)
+            self.chances.add_totals(*totals)
+            self._add_exposures(lists, lists.time)
+
+    def _add_views(self, lists: Lists) -> None:
+        if not len(lists):
             return
-        lists = run_offsets(views.user, views.time, views.impression)
-        heads, sizes = views[lists[:-1]], np.diff(lists)
         # A list that arrives in pieces takes chances back from the articles that came first.
-        bounds = (self.exposures.before(heads.user + 1, heads.time + end)[1] for end in (0, 1))
-        earlier, offsets = spans(*bounds)
-        earlier, owner = self.exposures.entries[earlier], owners(offsets)
-        same = earlier["impression"] == heads.impression[owner]
-        earlier, owner = earlier[same], owner[same]
-        had = np.bincount(owner, minlength=len(sizes))
-        self.chances.add(
-            earlier["item"], earlier["time"], 1 / (had + sizes)[owner] - 1 / had[owner]
-        )
-        self.chances.add(views.item, views.time, np.repeat(1 / (had + sizes), sizes))
-        self.views.add(views.item, views.time)
-        self.exposures.add(views.user + 1, _records(views, EXPOSURE))
-        self._tally(VIEWS, heads.time, sizes)
-        self._tally(LISTS, heads.time[had == 0])
+        earlier, owner = self.exposures.pieces(lists)
+        had, sizes = np.bincount(owner, minlength=len(lists)), lists.sizes
+        self.chances.add(earlier, lists.time[owner], 1 / (had + sizes)[owner] - 1 / had[owner])
+        times = np.repeat(lists.time, sizes)
+        self.chances.add(lists.item, times, np.repeat(1 / (had + sizes), sizes))
+        self.views.add(lists.item, times)
+        self._add_exposures(lists, lists.time[had == 0])
+
+    def _add_exposures(self, lists: Lists, begun: Array) -> None:
+        self.exposures.add(lists)
+        self._tally(VIEWS, lists.time, lists.sizes)
+        self._tally(LISTS, begun)
 
     def _add_actions(self, actions: Events) -> None:
         self._add_entries(actions)
@@ -221,18 +232,16 @@ class Activity:
             self._tally(key, actions.time[counted])
 
     def _add_entries(self, actions: Events) -> None:
-        entries = _records(actions, ENTRY)
-        entries["sign"], entries["dated"] = actions.action, actions.time != NO_TIME
+        entries = np.zeros(len(actions), ENTRY)
+        entries["time"], entries["dated"] = actions.time, actions.time != NO_TIME
+        entries["item"], entries["rating"] = actions.item, actions.rating
+        entries["sign"] = actions.action
         self.histories.add(actions.user + 1, entries)
 
-    def _tally(self, key: int, times: Array, weights: Array | float = 1.0) -> None:
-        self.site.add(np.full(len(times), key, np.int32), times, weights)
+    def _tally(self, key: int, times: Array, weights: Array | None = None) -> None:
+        if len(times) > 1:
+            # A busy site has many events in each of the seconds to which its log is rounded.
+            times, instant = np.unique(times, return_inverse=True)
+            weights = np.bincount(instant, weights)
+        self.site.add(np.full(len(times), key, np.int32), times, 1 if weights is None else weights)
         self.clock = max(self.clock, int(times.max(initial=NO_TIME)))
-
-
-def _records(events: Events, record: np.dtype[Any]) -> Array:
-    records = np.zeros(len(events), record)
-    for field in fields(events):
-        if field.name in (record.names or ()):
-            records[field.name] = getattr(events, field.name)
-    return records

@@ -13,7 +13,7 @@ from broadsheet.compiled import kernel
 from broadsheet.data.clock import END_OF_TIME, HOUR, MINUTE, NO_TIME
 from broadsheet.signals.timelines import Timelines, first_at_or_after
 
-# An event's weight falls to 1/e over each span.
+# An event's weight falls to 1/e over each span. `decays` relies on these very values.
 SPANS = {
     "2m": 2 * MINUTE,
     "10m": 10 * MINUTE,
@@ -22,8 +22,8 @@ SPANS = {
     "48h": 48 * HOUR,
     "ever": np.inf,
 }
-_RATES = 1 / np.array(list(SPANS.values()), np.float64)
-_COUNT = np.dtype([("time", "i8"), ("levels", "f4", len(SPANS))])
+_WIDTH = len(SPANS)
+_COUNT = np.dtype([("time", "i8"), ("levels", "f4", _WIDTH)])
 
 
 class Reading(NamedTuple):
@@ -42,12 +42,19 @@ class Counter:
         entries["time"], entries["levels"][:, 0], entries["levels"][:, 1] = times, np.nan, weights
         lines = self.timelines
         touched, changed = lines.add(keys, entries)
-        _accumulate(lines.entries, lines.start[touched], lines.length[touched], changed, _RATES)
+        _accumulate(lines.entries, lines.start[touched], lines.length[touched], changed)
+
+    def add_levels(self, keys: Array, times: Array, levels: Array) -> None:
+        """One entry for each key, which stands for many events up to its time."""
+        self.add(keys, times, 0.0)
+        first = self.timelines.before(keys, times)[1]
+        stop = (self.timelines.start + self.timelines.length)[keys]
+        _raise(self.timelines.entries, first, stop, np.ascontiguousarray(levels))
 
     def read(self, keys: Array, until: Array, now: Array) -> Reading:
         """For each key, the events strictly before `until`, decayed to `now`."""
         lines, keys = self.timelines, keys.astype(np.int32, copy=False)
-        return Reading(*_read(lines.entries, lines.start, lines.length, keys, until, now, _RATES))
+        return Reading(*_read(lines.entries, lines.start, lines.length, keys, until, now))
 
     def levels(self, keys: Array, until: int, now: int) -> dict[str, Array]:
         """By span, the counts of many keys at one moment."""
@@ -65,6 +72,13 @@ class Counter:
             lines.entries, lines.start, lines.length, keys.astype(np.int32, copy=False), until
         )
 
+    def hourly(self) -> tuple[Array, Array]:
+        """The keys and times of enough events to tell when each key was active, to the hour."""
+        keys, entries = self.timelines.flat()
+        hour, needed = entries["time"] // HOUR, entries["time"] != NO_TIME
+        needed[1:-1] &= (keys[:-2] != keys[2:]) | (hour[:-2] != hour[2:])
+        return keys[needed], entries["time"][needed]
+
     def thin(self, before: int) -> None:
         """Of each key's events before a time, keep the first and last. Later counts stay exact."""
         keys, entries = self.timelines.flat()
@@ -75,22 +89,41 @@ class Counter:
 
 
 @kernel()
-def _accumulate(entries: Array, start: Array, length: Array, changed: Array, rates: Array) -> None:
+def decays(gap: int) -> tuple[float, float, float, float, float, float]:
+    """What is left after `gap` in each of the `SPANS`, for the price of one exponential."""
+    two_days = np.exp(-gap / (48 * HOUR))
+    six_hours = two_days**8
+    hour = six_hours**6
+    ten_minutes = hour**6
+    return ten_minutes**5, ten_minutes, hour, six_hours, two_days, 1.0
+
+
+@kernel()
+def _raise(entries: Array, first: Array, stop: Array, levels: Array) -> None:
+    for key in range(len(first)):
+        for at in range(first[key], stop[key]):
+            for span, fading in enumerate(
+                decays(entries[at]["time"] - entries[first[key]]["time"])
+            ):
+                entries[at]["levels"][span] += levels[key, span] * fading
+
+
+@kernel()
+def _accumulate(entries: Array, start: Array, length: Array, changed: Array) -> None:
     # A new entry arrives as NaN and its weight. Stored levels may stand for thinned events, so
     # they are added to, never counted again.
-    stored, added = np.empty(len(rates), np.float32), np.empty(len(rates), np.float32)
+    stored, added = np.empty(_WIDTH, np.float32), np.empty(_WIDTH, np.float32)
     for key in range(len(start)):
         first = start[key] + changed[key]
         previous = entries[first - 1 if changed[key] else first]["time"]
-        for span in range(len(rates)):
+        for span in range(_WIDTH):
             stored[span] = entries[first - 1]["levels"][span] if changed[key] else 0
             added[span] = 0
         for at in range(first, start[key] + length[key]):
             levels, gap = entries[at]["levels"], entries[at]["time"] - previous
             is_new, previous = np.isnan(levels[0]), entries[at]["time"]
             weight = levels[1] if is_new else 0
-            for span in range(len(rates)):
-                decay = np.exp(-gap * rates[span]) if gap else 1.0
+            for span, decay in enumerate(decays(gap)):
                 stored[span] = stored[span] * decay if is_new else levels[span]
                 added[span] = added[span] * decay + weight
                 levels[span] = stored[span] + added[span]
@@ -98,9 +131,9 @@ def _accumulate(entries: Array, start: Array, length: Array, changed: Array, rat
 
 @kernel()
 def _read(
-    entries: Array, start: Array, length: Array, keys: Array, until: Array, now: Array, rates: Array
+    entries: Array, start: Array, length: Array, keys: Array, until: Array, now: Array
 ) -> tuple[Array, Array]:
-    levels = np.zeros((len(keys), len(rates)), np.float32)
+    levels = np.zeros((len(keys), _WIDTH), np.float32)
     last, times = np.full(len(keys), NO_TIME), entries["time"]
     for at, key in enumerate(keys):
         if not 0 <= key < len(start):
@@ -108,9 +141,8 @@ def _read(
         stop = first_at_or_after(times, start[key], start[key] + length[key], until[at])
         if stop > start[key]:
             last[at] = times[stop - 1]
-            gap = max(now[at] - last[at], 0)
-            for span in range(len(rates)):
-                levels[at, span] = entries[stop - 1]["levels"][span] * np.exp(-gap * rates[span])
+            for span, fading in enumerate(decays(max(now[at] - last[at], 0))):
+                levels[at, span] = entries[stop - 1]["levels"][span] * fading
     return levels, last
 
 

@@ -18,17 +18,14 @@ class CurrentItems:
         """`among` masks the articles to fall back on where too few are current."""
         self._activity = activity
         dated = np.flatnonzero(catalog.published != NO_TIME)
-        items, times = [dated], [catalog.published[dated]]
-        for counter in (activity.views, activity.clicks):
-            keys, entries = counter.timelines.flat()
-            # An event in the middle of a short run changes nothing about when it is current.
-            hour = entries["time"] // HOUR
-            needed = entries["time"] != NO_TIME
-            needed[1:-1] &= (keys[:-2] != keys[2:]) | (hour[:-2] != hour[2:])
-            items.append(keys[needed])
-            times.append(entries["time"][needed])
-        order = np.argsort(np.concatenate(times), kind="stable")
-        self._items, self._times = np.concatenate(items)[order], np.concatenate(times)[order]
+        touches = (
+            (dated, catalog.published[dated]),
+            activity.views.hourly(),
+            activity.clicks.hourly(),
+        )
+        items, times = map(np.concatenate, zip(*touches, strict=True))
+        order = np.argsort(times, kind="stable")
+        self._items, self._times = items[order], times[order]
         self._published = catalog.published.copy()
         fallback = np.arange(len(catalog)) if among is None else np.flatnonzero(among)
         self._by_age = fallback[np.argsort(self._published[fallback], kind="stable")]

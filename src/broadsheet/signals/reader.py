@@ -35,7 +35,8 @@ LIKENESS_NAMES = ("mean", "best", "recent", "last", "disliked")
 
 @kernel()
 def exposure_signals(
-    exposures: Array,
+    lists: Array,
+    listed: Array,
     start: Array,
     stop: Array,
     now: Array,
@@ -44,35 +45,40 @@ def exposure_signals(
     category: Array,
     categories: int,
 ) -> Array:
-    """From each query's newest exposures; `category` is per catalogue row, -1 for none."""
+    """From the newest views in each query's `lists`. `category` is per row, -1 for none."""
     signals = np.zeros((len(items), len(EXPOSURE_NAMES)), np.float32)
     shown = np.zeros(categories + 1, np.float32)
     place = np.zeros(len(category), np.int32)  # a candidate's position in its query, plus one
+    read = np.empty(EXPOSURES_READ, np.int32)
     for query in range(len(start)):
-        first, begin = max(start[query], stop[query] - EXPOSURES_READ), offsets[query]
+        begin = offsets[query]
         for at in range(begin, offsets[query + 1]):
             place[items[at]], signals[at, 2], signals[at, 3] = at - begin + 1, NEVER, NEVER
-        lists, waited = 0, NEVER
-        for at in range(stop[query] - 1, first - 1, -1):
-            item, time = exposures[at]["item"], exposures[at]["time"]
-            lists += at + 1 < stop[query] and time != exposures[at + 1]["time"]
+        later, views, waited = 0, 0, NEVER
+        for at in range(stop[query] - 1, start[query] - 1, -1):
+            time, size = lists[at]["time"], min(lists[at]["size"], EXPOSURES_READ - views)
+            later += at + 1 < stop[query] and time != lists[at + 1]["time"]
             hours = NEVER if time == NO_TIME else max(now[query] - time, 0) / HOUR
-            waited = min(waited, hours)
-            shown[category[item]] += 1
-            if place[item]:
-                row = signals[begin + place[item] - 1]
-                row[0] += 1
-                row[1] += hours < 1
-                row[2], row[3] = min(row[2], hours), min(row[3], lists)
+            waited, end = min(waited, hours), lists[at]["start"] + lists[at]["size"]
+            for item in listed[end - size : end]:
+                shown[category[item]] += 1
+                read[views], views = item, views + 1
+                if place[item]:
+                    row = signals[begin + place[item] - 1]
+                    row[0] += 1
+                    row[1] += hours < 1
+                    row[2], row[3] = min(row[2], hours), min(row[3], later)
+            if views == EXPOSURES_READ:
+                break
         for at in range(begin, offsets[query + 1]):
             for column in range(4):  # an article may stand twice in one list
                 signals[at, column] = signals[begin + place[items[at]] - 1, column]
-            signals[at, 4] = shown[category[items[at]]] / max(stop[query] - first, 1)
+            signals[at, 4] = shown[category[items[at]]] / max(views, 1)
             signals[at, 5] = waited
         for at in range(begin, offsets[query + 1]):
             place[items[at]] = 0
-        for at in range(first, stop[query]):
-            shown[category[exposures[at]["item"]]] = 0
+        for item in read[:views]:
+            shown[category[item]] = 0
     return signals
 
 

@@ -4,12 +4,9 @@ import numpy as np
 
 from broadsheet.arrays import Array
 from broadsheet.compiled import kernel
-from broadsheet.data.clock import DAY, NO_TIME
+from broadsheet.data.clock import NO_TIME
 from broadsheet.data.impressions import CLICK, Events
 from broadsheet.signals.timelines import Timelines, first_at_or_after
-
-# How many of a reader's exposures, on either side of an event, are searched for its impression.
-_IMPRESSION_REACH = 500
 
 
 def known_actions(histories: Timelines, keys: Array, events: Events) -> Array:
@@ -21,14 +18,6 @@ def known_actions(histories: Timelines, keys: Array, events: Events) -> Array:
     low, high = histories.before(np.where(nameless, -1, keys), events.time + 1)
     return _known_actions(
         histories.entries, low, high, events.item, events.time, events.action, events.rating
-    )
-
-
-def known_views(exposures: Timelines, keys: Array, events: Events) -> Array:
-    """The same reader and item, at the same time or in the same impression."""
-    lines = exposures
-    return _known_views(
-        lines.entries, lines.start, lines.length, keys, events.item, events.time, events.impression
     )
 
 
@@ -64,29 +53,6 @@ def _known_actions(
                 known[event] = entry["sign"] == action[event] and not differs
                 if known[event] or time[event] == NO_TIME:
                     break
-    return known
-
-
-@kernel()
-def _known_views(
-    entries: Array, start: Array, length: Array, keys: Array, item: Array, time: Array, tag: Array
-) -> Array:
-    known, times = np.zeros(len(item), np.bool_), entries["time"]
-    for event, key in enumerate(keys):
-        if key >= len(start):
-            continue
-        low, high = start[key], start[key] + length[key]
-        first = first_at_or_after(times, low, high, time[event])
-        last = first_at_or_after(times, first, high, time[event] + 1)
-        if tag[event]:
-            first, last = max(low, first - _IMPRESSION_REACH), min(high, last + _IMPRESSION_REACH)
-        for at in range(first, last):
-            if entries[at]["item"] == item[event]:
-                gap = abs(times[at] - time[event])
-                if entries[at]["impression"] == tag[event]:
-                    known[event] |= gap < DAY
-                else:
-                    known[event] |= gap == 0 and not (tag[event] and entries[at]["impression"])
     return known
 
 

@@ -51,7 +51,8 @@ def replay_signals(catalog: Catalog, vectors: Array, batch: Batch) -> tuple[list
     activity, now, candidates = batch.activity, batch.time, (batch.items, batch.offsets)
     groups = max(len(catalog.categories), len(catalog.subcategories))
     history = batch.history.latest(reader.HISTORY_READ)
-    exposures = (activity.exposures.entries, *activity.shown(batch.user, batch.views_until))
+    exposures = (activity.exposures.lists.entries, activity.exposures.items)
+    shown = activity.shown(batch.user, batch.views_until)
     likeness, nearest = reader.likeness_signals(
         vectors, *history, *candidates, reader.CLICKS_COMPARED
     )
@@ -59,7 +60,7 @@ def replay_signals(catalog: Catalog, vectors: Array, batch: Batch) -> tuple[list
         article.article_signals(
             catalog, activity, batch.items, batch.owner, now, batch.views_until, batch.clicks_until
         ),
-        reader.exposure_signals(*exposures, now, *candidates, catalog.category, groups),
+        reader.exposure_signals(*exposures, *shown, now, *candidates, catalog.category, groups),
         reader.history_signals(
             *history, now, *candidates, catalog.category, catalog.subcategory, groups
         ),
