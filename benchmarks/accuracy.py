@@ -5,28 +5,18 @@ python benchmarks/accuracy.py TRAIN TEST... [--model NAME] [--set KEY=VALUE] [--
 
 import argparse
 import copy
-import json
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from dataclasses import replace
 
 import numpy as np
+import tools
 
 
 def run(*arguments, env=None):
-    started = time.perf_counter()
-    command = [sys.executable, "-m", "broadsheet", *map(str, arguments), "--json"]
-    process = subprocess.Popen(command, stdout=subprocess.PIPE, env=env)
-    output = process.stdout.read()
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"{command} failed")
-    wall, cpu = time.perf_counter() - started, usage.ru_utime + usage.ru_stime
-    print(f"{arguments[0]}: {wall:.0f} s, {cpu:.0f} s of CPU, {usage.ru_maxrss / 2**20:.2f} GB")
-    return json.loads(output)
+    done = tools.cli(*arguments, env=env)
+    cost = f"{done.seconds:.0f} s, {done.cpu_seconds:.0f} s of CPU, {done.gigabytes:.2f} GB"
+    print(f"{arguments[0]}: {cost}")
+    return done.result
 
 
 def figure(result, name="auc"):
@@ -71,7 +61,7 @@ def main():
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder = given.out or f"{scratch}/model"
-        env = os.environ | {"BROADSHEET_CACHE": scratch} if given.cold else None
+        env = {"BROADSHEET_CACHE": scratch} if given.cold else None
         settings = [f"--set={pair}" for pair in given.set]
         run("train", given.train, "--model", given.model, "--out", folder, *settings, env=env)
         for test in given.tests:

@@ -2,6 +2,7 @@
 
     python benchmarks/factor_quality.py models DATA/movies DATA/statements
     python benchmarks/factor_quality.py slides DATA/movies-demographics
+    python benchmarks/factor_quality.py folds DATA/statements
 
 Figures are means over readers and seeds. Intervals are paired, from resampling the readers.
 """
@@ -11,6 +12,7 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
+from tools import row
 
 import broadsheet as bs
 from broadsheet.evaluation.replay import Replay
@@ -37,10 +39,6 @@ def gain(ours, theirs):
     difference = (ours - theirs)[:, :1]
     ((low, high),) = interval(resampled_means(difference, np.arange(len(difference))))
     return f"{difference.mean():+.3f} ({low:+.3f} to {high:+.3f})"
-
-
-def row(*cells):
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
 
 
 def tuned_svd(train):
@@ -91,16 +89,28 @@ def slides(logs, seeds):
             row(label, topics if preset else "", factors, *means, over, f"{cold[:, 0].mean():.3f}")
 
 
+def folds(logs, _):
+    """Cold AUC with each fifth of the training set's items held out in turn."""
+    train = logs["train"]
+    fold = (np.random.default_rng(0).permutation(len(train.catalog)) % 5)[train.impressions.item]
+    aucs = [
+        bs.evaluate(bs.train(train.select(fold != at), "svd-lda"), train.select(fold == at))["auc"]
+        for at in range(5)
+    ]
+    row("svd-lda, cold", *np.round(aucs, 3), f"mean {np.mean(aucs):.3f}")
+
+
 def main():
+    parts = {"models": models, "slides": slides, "folds": folds}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["models", "slides"])
+    parser.add_argument("what", choices=parts)
     parser.add_argument("data", type=Path, nargs="+")
     parser.add_argument("--seeds", type=int, default=2)
     arguments = parser.parse_args()
     for folder in arguments.data:
         print(f"\n{folder.name}")
         logs = {name: bs.read(folder / name) for name in ("train", *TESTS)}
-        {"models": models, "slides": slides}[arguments.what](logs, arguments.seeds)
+        parts[arguments.what](logs, arguments.seeds)
 
 
 if __name__ == "__main__":

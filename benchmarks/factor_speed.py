@@ -12,12 +12,11 @@ Everything runs on one thread.
 
 import argparse
 import json
-import subprocess
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
+import tools
 from threadpoolctl import threadpool_limits
 
 import broadsheet as bs
@@ -70,9 +69,8 @@ def peer_curve(python, train, test, settings):
             test_item=item[order],
             texts=json.dumps([article.full_text for article in train.catalog.articles]),
         )
-        script = Path(__file__).with_name("factor_peers.py")
-        command = ["env", "OPENBLAS_NUM_THREADS=1", python, script, job, out, json.dumps(settings)]
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        script = tools.HERE / "factor_peers.py"
+        tools.run(python, script, job, out, json.dumps(settings), env={"OPENBLAS_NUM_THREADS": "1"})
         result = dict(np.load(out))
     groups = np.append(0, np.cumsum(np.bincount(asked.user)))
     aucs = [mean_auc(asked.label[order], row.astype("f4"), groups) for row in result["scores"]]
@@ -101,9 +99,8 @@ def race(arguments, train):
         )
         ours = np.inf
         for _ in range(3 if model == "svd" else 1):
-            started = time.perf_counter()
-            rec = bs.train(train, model, **settings)
-            ours = min(ours, time.perf_counter() - started)
+            rec, spent = tools.timed(bs.train, train, model, **settings)
+            ours = min(ours, spent)
         auc = bs.evaluate(rec, test)["auc"]
         print(f"{model} {settings}: AUC {auc:.4f} in {ours:.2f} s = {theirs / ours:.1f}x")
 
@@ -113,9 +110,8 @@ def sweep(train):
     spent, seen = {"plain": [], "joint": [], "g": [], "SGD": []}, {}
 
     def timed(name, work, *arguments):
-        started = time.perf_counter()
-        result = work(*arguments)
-        spent[name].append(time.perf_counter() - started)
+        result, seconds = tools.timed(work, *arguments)
+        spent[name].append(seconds)
         return result
 
     class Watched(SvdLda):

@@ -8,11 +8,12 @@ Labels and scores are simulated, with about MIND's list lengths and click rate.
 """
 
 import argparse
-import time
+from functools import partial
 
 import numpy as np
 import sklearn
 from sklearn.metrics import roc_auc_score
+from tools import median_seconds, timed
 
 from broadsheet.arrays import offsets_of
 from broadsheet.metrics.ranking import NAMES, per_group
@@ -44,15 +45,6 @@ def with_loop(labels, scores, offsets):
     return np.array(rows)
 
 
-def timed(job, data, repeats: int):
-    seconds = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        result = job(*data)
-        seconds.append(time.perf_counter() - start)
-    return result, float(np.median(seconds))
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--impressions", type=int, default=5000)
@@ -62,8 +54,8 @@ def main() -> None:
         job(*simulated(10, 5))
     for candidates in arguments.candidates:
         data = simulated(arguments.impressions, candidates)
-        ours, our_seconds = timed(per_group, data, 5)
-        theirs, their_seconds = timed(with_loop, data, 1)
+        ours, (theirs, their_seconds) = per_group(*data), timed(with_loop, *data)
+        our_seconds = median_seconds({"ours": partial(per_group, *data)}, 1, 5)["ours"]
         gap = np.abs(ours[:, [NAMES.index(name) for name in COMPARED]] - theirs).max()
         print(
             f"{candidates:4} candidates: {1000 * our_seconds:.1f} ms against {their_seconds:.2f} s,"

@@ -8,7 +8,6 @@ import argparse
 import json
 import os
 import random
-import socket
 import subprocess
 import tempfile
 import time
@@ -20,7 +19,7 @@ os.sched_setaffinity(0, {SERVER_CORE})  # before any library counts its threads
 
 import numpy as np  # noqa: E402
 from serving_load import Load, request  # noqa: E402
-from serving_tools import Postgres, Server, eventually, free_port  # noqa: E402
+from serving_tools import Postgres, Server, eventually, free_port, listens  # noqa: E402
 
 import broadsheet as bs  # noqa: E402
 
@@ -110,7 +109,7 @@ def cornac(arguments, stack, folder):
         command = ["-m", "gunicorn", "-b", f"127.0.0.1:{port}", *options, "cornac.serving.app:app"]
         peer = subprocess.Popen([arguments.python, *command], env=os.environ | settings, cwd=folder)
         stack.callback(peer.wait), stack.callback(peer.terminate)
-        eventually(lambda port=port: _listens(port))
+        eventually(lambda port=port: listens(port))
         for unread in ("true", "false"):
             paths = [f"/recommend?uid={user}&k=10&remove_seen={unread}" for user in readers]
             loads[f"Cornac, {name}, remove_seen={unread}"] = Load(port, list(map(request, paths)))
@@ -124,11 +123,6 @@ def cornac(arguments, stack, folder):
     for name in loads:
         assert all(list(turn[name]["statuses"]) == [200] for turn in turns), turns
         show(name, {"per_second": float(np.median([turn[name]["per_second"] for turn in turns]))})
-
-
-def _listens(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 if __name__ == "__main__":

@@ -22,6 +22,7 @@ READERS, BATCH, ARTICLES_PER_BATCH, CURRENT = 500, 2500, 125, 500
 def kills(arguments, model, store):
     counts, faults = kill_under_load(model, store, arguments.kills)
     print(counts, dict(faults))
+    assert not faults.total()
 
 
 def memory(arguments, model, store):
@@ -63,8 +64,9 @@ def schema(arguments, model, store):
     with Server(model, store, *options) as server:
         command = ["run", f"{server.url}/openapi.json", "--seed", "0", "--max-examples", "60"]
         checks = "not_a_server_error,response_schema_conformance,content_type_conformance"
-        subprocess.run([arguments.program, *command, "--checks", checks], cwd=model.parent)
+        done = subprocess.run([arguments.program, *command, "--checks", checks], cwd=model.parent)
         print(*server.log, sep="")
+    done.check_returncode()
 
 
 if __name__ == "__main__":

@@ -14,9 +14,9 @@ import uvloop
 _LENGTH = re.compile(rb"(?i)content-length: (\d+)")
 
 
-def request(path, body=None):
+def request(path, body=None, verb="GET"):
     if body is None:
-        return f"GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode()
+        return f"{verb} {path} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode()
     content = json.dumps(body)
     return (
         f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"

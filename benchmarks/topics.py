@@ -11,15 +11,13 @@ beforehand; a peer's is its training loop alone.
 
 import argparse
 import json
-import resource
-import subprocess
 import tempfile
-import time
 from itertools import product
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+import tools
 from scipy import sparse
 
 from broadsheet.text.counts import WordCounter
@@ -30,17 +28,12 @@ def peer(python, name, counts, **settings):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "counts.npz"
         sparse.save_npz(path, counts, compressed=False)
-        script = Path(__file__).with_name("topics_peers.py")
-        command = [python, script, name, path, json.dumps(settings)]
-        output = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
-    return json.loads(output.splitlines()[-1])
+        return tools.peer(python, "topics_peers.py", name, path, json.dumps(settings))
 
 
 def timed_fit(model, counts):
     type(model)(2).fit(counts[:20])
-    started = time.perf_counter()
-    model.fit(counts)
-    return {"seconds": time.perf_counter() - started, "likelihood": model.log_likelihood_}
+    return {"seconds": tools.timed(model.fit, counts)[1], "likelihood": model.log_likelihood_}
 
 
 def show(case, ours, theirs):
@@ -83,10 +76,8 @@ def memory(documents=250_000, length=200, words=50_000, batch=5_000):
         blocks[-1].sum_duplicates()
     counts = sparse.vstack(blocks, format="csr")
     del blocks
-    started = time.perf_counter()
-    LDA(200, sweeps=2).fit(counts)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
-    seconds = time.perf_counter() - started
+    _, seconds = tools.timed(LDA(200, sweeps=2).fit, counts)
+    peak = tools.peak_gigabytes() * 2**30 / 1e9
     print(
         f"{counts.sum():,} tokens, 2 sweeps in {seconds:.1f} s; peak {peak:.2f} GB with the input"
     )

@@ -9,7 +9,7 @@ import threading
 
 import httpx
 import pytest
-from serving_tools import Server, eventually, kill_under_load
+from serving_tools import Server, eventually, kill_under_load, listens
 
 import broadsheet as bs
 from broadsheet.serving import follower, writer
@@ -84,18 +84,13 @@ def test_a_full_disk_then_sigterm(models, tmp_path):
             slow.sendall(f"{head}\r\nExpect: 100-continue\r\nContent-Length: 16\r\n\r\n".encode())
             assert b"100 Continue" in slow.recv(100)
             server.process.terminate()
-            eventually(lambda: _refuses(server.port))
+            eventually(lambda: not listens(server.port))
             slow.sendall(body)
             with slow.makefile("rb") as answer:
                 last = json.loads(answer.read().partition(b"\r\n\r\n")[2])["impression"]
         server.wait()
         assert server.process.returncode == 0
     assert {served_meanwhile, last} <= set(bs.read(store).impressions.id)
-
-
-def _refuses(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) != 0
 
 
 def test_no_acknowledged_event_is_lost_or_doubled_by_a_kill(models, location):
