@@ -3,6 +3,8 @@ import os
 # Tests run one process per core, so each keeps to one thread.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+# The tests that are about a GPU ask for it by name.
+os.environ.setdefault("BROADSHEET_DEVICE", "cpu")
 
 import pytest
 

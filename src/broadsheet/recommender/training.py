@@ -38,9 +38,10 @@ def train(
     _check_labels(log)
     refuse_far_future(log.impressions.time, NO_TIME, log.source)
     catalog = copy.deepcopy(log.catalog)
-    text = TextVectors(catalog)
+    device = getattr(config, "device", "auto")
+    text = TextVectors(catalog, device=device)
     if config.encoder == "pretrained":
-        text = TextVectors.from_encoder(catalog, config.encoder_model)
+        text = TextVectors.from_encoder(catalog, config.encoder_model, device)
     context = Context(catalog, copy.deepcopy(log.readers), text)
     protocol = Protocol(round(config.feedback_delay * SECOND), kind.live_history)
     folder = None if checkpoints is None else Path(checkpoints)

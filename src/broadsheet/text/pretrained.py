@@ -4,7 +4,7 @@ import hashlib
 import math
 import os
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import lru_cache
@@ -21,7 +21,9 @@ from broadsheet.progress import note, track
 ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 MAX_TOKENS = 96
-_TEXTS_PER_COMMIT = 512
+# On a CPU. A GPU takes `devices.shares` times as many.
+_TEXTS_PER_BATCH, _TEXTS_PER_COMMIT = 32, 512
+_ADVICE = "Free it, name a smaller encoder_model, or encode on the CPU: set BROADSHEET_DEVICE=cpu."
 
 
 def choose_encoder(texts: Sequence[str]) -> str:
@@ -54,23 +56,14 @@ class SentenceEncoder:
         # The hub's cache keeps each file in a folder named after its commit.
         return cls(name, Path(config).parent.name)
 
-    def encode(self, texts: Sequence[str]) -> Array:
+    def encode(self, texts: Sequence[str], device: str = "auto") -> Array:
         """Unit vectors, rounded to half precision so that cached and fresh ones are equal."""
         keys = [hashlib.blake2b(text.encode(), digest_size=16).digest() for text in texts]
         with closing(self._open_cache()) as cache:
             query = "SELECT vector FROM vectors WHERE key = ?"
             found = {key: row[0] for key in keys if (row := cache.execute(query, [key]).fetchone())}
             missing = {key: text for key, text in zip(keys, texts, strict=True) if key not in found}
-            by_length = sorted(missing, key=lambda key: len(missing[key]))
-            if len(missing) > _TEXTS_PER_COMMIT:
-                note(f"Encoding {len(missing):,} texts with {self.name}; later runs reuse them.")
-            for at in track(range(0, len(missing), _TEXTS_PER_COMMIT), "Encoding articles"):
-                chunk = by_length[at : at + _TEXTS_PER_COMMIT]
-                vectors = _load(self.name, self.revision).encode(
-                    [missing[key] for key in chunk],
-                    normalize_embeddings=True,
-                    show_progress_bar=False,
-                )
+            for chunk, vectors in self._fresh(missing, device) if missing else ():
                 fresh = [row.tobytes() for row in vectors.astype(np.float16)]
                 found.update(zip(chunk, fresh, strict=True))
                 with cache:
@@ -78,6 +71,28 @@ class SentenceEncoder:
                     cache.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?)", rows)
         joined = b"".join(found[key] for key in keys)
         return np.frombuffer(joined, np.float16).reshape(len(keys), -1).astype(np.float32)
+
+    def _fresh(self, texts: dict[bytes, str], name: str) -> Iterator[tuple[list[bytes], Array]]:
+        """Some of the keys and their vectors at a time, in batches of like length."""
+        from broadsheet import devices
+
+        device, many = devices.device_of(name), len(texts) > _TEXTS_PER_COMMIT
+        if many:
+            note(f"Encoding {len(texts):,} texts with {self.name}; later runs reuse them.")
+        # The few articles that reach a live model get the vectors that a CPU would give them.
+        mixed = devices.is_mixed(device, "auto", where_fast=many)
+        by_length, shares = sorted(texts, key=lambda key: len(texts[key])), devices.shares(device)
+        for at in track(range(0, len(texts), _TEXTS_PER_COMMIT * shares), "Encoding articles"):
+            chunk = by_length[at : at + _TEXTS_PER_COMMIT * shares]
+            with devices.running(device, _ADVICE), devices.autocast(device, mixed):
+                vectors = _load(self.name, self.revision, str(device)).encode(
+                    [texts[key] for key in chunk],
+                    batch_size=_TEXTS_PER_BATCH * shares,
+                    convert_to_tensor=True,  # so that the host tokenises while a GPU computes
+                    normalize_embeddings=True,
+                    show_progress_bar=False,
+                )
+            yield chunk, vectors.float().cpu().numpy()
 
     def _open_cache(self) -> sqlite3.Connection:
         root = os.environ.get("BROADSHEET_CACHE") or platformdirs.user_cache_dir("broadsheet")
@@ -89,7 +104,7 @@ class SentenceEncoder:
 
 
 @lru_cache(maxsize=2)
-def _load(name: str, revision: str) -> Any:
+def _load(name: str, revision: str, device: str) -> Any:
     from sentence_transformers import SentenceTransformer
     from transformers.utils import logging
 
@@ -101,12 +116,12 @@ def _load(name: str, revision: str) -> Any:
         )
     logging.disable_progress_bar()
     try:
-        model = SentenceTransformer(name, revision=None if local else revision)
+        model = SentenceTransformer(name, revision=None if local else revision, device="cpu")
     except Exception as error:
         raise _unavailable(name, error) from error
     if MAX_TOKENS < (model.max_seq_length or 0) < math.inf:
         model.max_seq_length = MAX_TOKENS
-    return model
+    return model.to(device)
 
 
 def _fingerprint(folder: Path) -> str:

@@ -17,9 +17,11 @@ if TYPE_CHECKING:
 class TextVectors:
     """From a sentence encoder if given one, or else from the catalogue's own words."""
 
-    def __init__(self, catalog: Catalog, pretrained: SentenceEncoder | None = None) -> None:
+    def __init__(
+        self, catalog: Catalog, pretrained: SentenceEncoder | None = None, device: str = "auto"
+    ) -> None:
         self.catalog = catalog
-        self.pretrained = pretrained
+        self.pretrained, self.device = pretrained, device
         self._latent: LatentEncoder | None = None
         # The words come from the training catalogue, however late they are first needed.
         self.training_rows = len(catalog)
@@ -27,10 +29,12 @@ class TextVectors:
         self._done = 0
 
     @classmethod
-    def from_encoder(cls, catalog: Catalog, name: str | None) -> "TextVectors":
+    def from_encoder(
+        cls, catalog: Catalog, name: str | None, device: str = "auto"
+    ) -> "TextVectors":
         """With no name, the encoder is chosen by the catalogue's language."""
         name = name or choose_encoder([article.lead for article in catalog.articles])
-        return cls(catalog, SentenceEncoder.open(name))
+        return cls(catalog, SentenceEncoder.open(name), device)
 
     @property
     def matrix(self) -> Array:
@@ -47,7 +51,7 @@ class TextVectors:
             pairs = zip(rows, articles_of(items), strict=True)
             new = [a.lead for row, a in pairs if a.lead and (row < 0 or known[row] != a)]
             if new:
-                self.pretrained.encode(new)
+                self.pretrained.encode(new, self.device)
 
     def refresh(self, rows: Array) -> None:
         """These articles' text has changed."""
@@ -63,8 +67,11 @@ class TextVectors:
         }
 
     @classmethod
-    def restore(cls, catalog: Catalog, saved: dict[str, Any]) -> "TextVectors":
-        text = cls(catalog, SentenceEncoder(**saved["pretrained"]) if saved["pretrained"] else None)
+    def restore(
+        cls, catalog: Catalog, saved: dict[str, Any], device: str = "auto"
+    ) -> "TextVectors":
+        pretrained = SentenceEncoder(**saved["pretrained"]) if saved["pretrained"] else None
+        text = cls(catalog, pretrained, device)
         if saved["latent"]:
             from broadsheet.text.latent import LatentEncoder
 
@@ -95,7 +102,7 @@ class TextVectors:
 
     def _encode(self, texts: list[str]) -> Array:
         if self.pretrained:
-            return self.pretrained.encode(texts)
+            return self.pretrained.encode(texts, self.device)
         if self._latent is None:
             from broadsheet.text.latent import LatentEncoder
 

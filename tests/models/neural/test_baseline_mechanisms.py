@@ -107,7 +107,7 @@ def test_recurrence_equals_the_gru_of_pytorch():
 @pytest.mark.parametrize("model", TEN)
 def test_a_paper_preset_leaves_no_setting_to_the_defaults(model):
     kind = registry.model_type(model)
-    of_the_run = {"device", "word_vectors", "entity_vectors", *Config.model_fields}
+    of_the_run = {"device", "precision", "word_vectors", "entity_vectors", *Config.model_fields}
     assert set(kind.config_type.model_fields) - of_the_run <= set(kind.presets["paper"])
 
 

@@ -95,7 +95,7 @@ def test_small_blocks_and_a_full_cache_change_no_score(monkeypatch):
     rec = bs.train(earlier, "caum", **TINY, max_steps=3)
     expected = bs.predict(rec, later)["score"]
     monkeypatch.setattr(scoring, "_CACHE_BYTES", 1)
-    monkeypatch.setattr("broadsheet.recommender.measure._CANDIDATES_PER_STEP", 100)
+    monkeypatch.setattr("broadsheet.recommender.scoring._CANDIDATES_PER_PART", 100)
     rec.model.network.block_pairs = 40
     np.testing.assert_allclose(bs.predict(rec, later)["score"], expected, atol=1e-5)
 

@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor, nn
 
 from broadsheet.arrays import Array
-from broadsheet.models.neural.config import NeuralConfig
+from broadsheet.devices import sent
+from broadsheet.models.neural.config import PAPER_RECIPE, NeuralConfig
 from broadsheet.models.neural.encoders import SentenceEncoder
 from broadsheet.models.neural.inputs import Inputs
 from broadsheet.models.neural.layers import AdditivePooling, masked_softmax
@@ -17,30 +19,7 @@ from broadsheet.models.neural.network import Network
 Preset = dict[str, Any]
 _TEXT_LENGTH = 2.5
 
-# Every setting is spelt out, so that a change of the defaults cannot move a `paper` result.
-PAPER: Preset = {
-    "encoder": "words",
-    "history": 50,
-    "title_words": 30,
-    "abstract_words": 50,
-    "entities": 5,
-    "word_width": 300,
-    "entity_width": 100,
-    "width": 400,
-    "hidden": 200,
-    "shortcuts": False,
-    "dropout": 0.2,
-    "loss": "softmax",
-    "negatives": 4,
-    "learning_rate": 1e-4,
-    "weight_decay": 0,
-    "averaging": 0,
-    "batch_size": 64,
-    "epochs": 3,
-    "patience": 2,
-    "max_steps": None,
-    "refit": False,
-}
+PAPER: Preset = {**PAPER_RECIPE, "width": 400, "hidden": 200, "shortcuts": False}
 
 
 class BaselineConfig(NeuralConfig):
@@ -50,13 +29,6 @@ class BaselineConfig(NeuralConfig):
     """Hidden units of each pooling, attention and scoring MLP."""
     shortcuts: bool = True
     """Add residual paths, so that the score starts near the mean dot product with the history."""
-    # CAUM's recipe, so that default presets differ in their architecture alone.
-    negatives: int = Field(6, ge=1, le=1000)
-    learning_rate: float = Field(3e-4, gt=0)
-    averaging: float = Field(0.98, ge=0, lt=1)
-    epochs: int = Field(8, ge=1)
-    patience: int = Field(1, ge=1)
-    refit: bool = True
 
 
 class Text(nn.Module):
@@ -108,6 +80,17 @@ class BaselineNetwork(Network[Sizes]):
     def pooling(self) -> AdditivePooling:
         return AdditivePooling(self.width, self.config.hidden)
 
+    def reader_table(self, width: int) -> nn.Parameter:
+        """Name it in `per_user`. NumPy's zeros take no memory before `check_room` has run."""
+        zeros = np.zeros((self.inputs.user_count, width), np.float32)
+        return nn.Parameter(torch.from_numpy(zeros))
+
+    def hidden_at_random(self, users: Tensor, share: float) -> Tensor:
+        """In training, that share of the readers become strangers."""
+        if not self.training:
+            return users
+        return users * (torch.rand(len(users), device=users.device) >= share)
+
     def start_small(self, *weights: Tensor) -> None:
         """For weights that write beside a shortcut, and would otherwise drown it."""
         if self.config.shortcuts:
@@ -125,7 +108,7 @@ class BaselineNetwork(Network[Sizes]):
                 self.notes.append(f"{name} found no {plural}, and read articles without them.")
 
     def tensor(self, array: Array) -> Tensor:
-        return torch.from_numpy(array).to(self.appeal.device)
+        return sent(array, self.appeal.device)
 
 
 def masked_mean(values: Tensor, mask: Tensor) -> Tensor:
@@ -162,7 +145,9 @@ class PairMlp(nn.Module):
         self.out = nn.Linear(hidden, 1, bias=False)
 
     def forward(self, left: Tensor, right: Tensor) -> Tensor:
-        return self.finish(self.left(left), self.right(right))
+        """In float32 under any precision, as scores in bfloat16 would often tie."""
+        hidden: Tensor = (self.left(left) + self.right(right)).tanh_()
+        return (hidden * self.out.weight[0]).sum(-1)
 
     def finish(self, left: Tensor, right: Tensor) -> Tensor:
         return (left + right).tanh_() @ self.out.weight[0]
@@ -183,7 +168,7 @@ class Recurrence(nn.Module):
     def forward(self, gates: Tensor, mask: Tensor, state: Tensor | None = None) -> Tensor:
         """The state after the last real click."""
         width = self.recurrent.in_features
-        state = gates.new_zeros(len(gates), width) if state is None else state
+        state = self.recurrent.bias.new_zeros(len(gates), width) if state is None else state
         from_clicks, proposals = gates.split([2 * width, width], dim=-1)  # type: ignore[no-untyped-call]
         steps = zip(
             from_clicks.unbind(1), proposals.unbind(1), mask[..., None].unbind(1), strict=True
@@ -191,5 +176,6 @@ class Recurrence(nn.Module):
         for from_click, proposal, real in steps:
             from_state, recalled = self.recurrent(state).split([2 * width, width], dim=-1)
             reset, update = (from_click + from_state).sigmoid_().chunk(2, dim=-1)
-            state = state.lerp(proposal.addcmul(reset, recalled).tanh_(), update * real)
+            proposal = proposal.addcmul(reset, recalled).tanh_()
+            state = state.lerp(proposal.to(state.dtype), (update * real).to(state.dtype))
         return state

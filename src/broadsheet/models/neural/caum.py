@@ -3,22 +3,21 @@
 from typing import Any, ClassVar, cast
 
 import torch
-from pydantic import Field
+from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 from torch.nn.functional import linear, pad
 
 from broadsheet.arrays import Array
 from broadsheet.models.base import BECAUSE_YOU_READ, BROAD_APPEAL, Contribution
 from broadsheet.models.batch import Batch
-from broadsheet.models.neural.config import NeuralConfig
+from broadsheet.models.neural.caum_attention import CandidateAttention
+from broadsheet.models.neural.config import PAPER_RECIPE, NeuralConfig
 from broadsheet.models.neural.encoders import AttentiveEncoder, CategoryEncoder, SentenceEncoder
 from broadsheet.models.neural.inputs import Inputs
 from broadsheet.models.neural.layers import masked_softmax
 from broadsheet.models.neural.model import NeuralModel
 from broadsheet.models.neural.network import Block, Network
 
-# Below this the factorised softmax has lost precision, and its gradient would overflow.
-_SMALLEST_DENOMINATOR = 1e-12
 _FLOATS_IN_CACHE = 1_000_000
 
 
@@ -26,7 +25,7 @@ class CaumConfig(NeuralConfig):
     heads: int = Field(2, ge=1, le=64)
     head_width: int = Field(32, ge=1, le=256)
     """Articles, filters and readers are `heads` times this wide."""
-    attention_layers: tuple[int, ...] = Field((32,), min_length=1)
+    attention_layers: tuple[PositiveInt, ...] = Field((32,), min_length=1)
     """The hidden widths of Candi-Att's MLP."""
     match_attention: bool = True
     """Add a learned multiple of each click's match with the candidate to that MLP's output."""
@@ -35,12 +34,6 @@ class CaumConfig(NeuralConfig):
     candidate_self_attention: bool = True
     candidate_cnn: bool = True
     candidate_attention: bool = True
-    negatives: int = Field(6, ge=1, le=1000)
-    learning_rate: float = Field(3e-4, gt=0)
-    averaging: float = Field(0.98, ge=0, lt=1)
-    epochs: int = Field(8, ge=1)
-    patience: int = Field(1, ge=1)
-    refit: bool = True
 
 
 class CaumNetwork(Network[CaumConfig]):
@@ -119,28 +112,23 @@ class CaumNetwork(Network[CaumConfig]):
 
     def click_shares(self, block: Block) -> Tensor:
         """`B x M x N`: what each click adds to the article's own score."""
-        heads, width, mask = self.config.heads, self.width, block.mask
+        width, mask = self.width, block.mask
         queries, keys, values, before, own, after = block.clicks.chunk(6, dim=-1)
         local = pad(before, (0, 0, 1, -1)) + own + pad(after, (0, 0, -1, 1))
         local_hidden = linear(local, self._from_cnn)[:, None]
-        # From here, per head: B x heads x head width x N.
-        keys, values = (part.mT.unflatten(1, (heads, -1)).contiguous() for part in (keys, values))  # type: ignore[no-untyped-call]
-        padding = torch.where(mask, 0.0, -1e30)[:, None, None].to(keys.dtype)
-        among_clicks = queries.unflatten(-1, (heads, -1)).transpose(1, 2) @ keys + padding  # type: ignore[no-untyped-call]
-        weights = among_clicks.softmax(-1).mT
+        attend = CandidateAttention(queries, keys, values, mask, self.config.heads)
         shares = []
         step = max(_FLOATS_IN_CACHE // (width * mask.numel()), 16)
-        for part in block.candidates.split(step, dim=1):  # type: ignore[no-untyped-call]
+        for part in block.candidates.split(step, dim=1) if mask.is_cpu else [block.candidates]:  # type: ignore[no-untyped-call]
             query, to_local, to_context, hidden = part[..., :-1].tensor_split(
                 [width, 2 * width, 3 * width], dim=-1
             )
-            to_candidate = query.unflatten(-1, (heads, -1)).transpose(1, 2) @ keys + padding
-            context = _attend(among_clicks, weights, to_candidate, values)  # B x width x M x N
+            context = attend(query)  # B x width x M x N
+            to_context, hidden = to_context.to(context.dtype), hidden.to(context.dtype)
             match = to_local @ local.mT + (to_context.mT[..., None] * context).sum(1)
             hidden = (hidden[:, :, None] + local_hidden).flatten(1, 2)
-            hidden = hidden.baddbmm_(
-                context.flatten(2).mT, self._from_attention.T.expand(len(mask), -1, -1)
-            ).sigmoid_()
+            weights = self._from_attention.T.to(context.dtype).expand(len(mask), -1, -1)
+            hidden = hidden.baddbmm_(context.flatten(2).mT, weights).sigmoid_()
             for layer in self._layers:
                 hidden = linear(hidden, *layer).sigmoid_()
             logits = 2 * (hidden @ self.w_out[0]).view_as(match)
@@ -148,21 +136,6 @@ class CaumNetwork(Network[CaumConfig]):
                 logits = logits + self.match_weight * match
             shares.append(masked_softmax(logits, mask[:, None]) * match)
         return torch.cat(shares, dim=1)
-
-
-def _attend(among_clicks: Tensor, weights: Tensor, to_candidate: Tensor, values: Tensor) -> Tensor:
-    """`softmax_j(a_ij + b_j) v_j` as `sum_j A_ij B_j v_j / sum_j A_ij B_j`, for all candidates."""
-    tilt = to_candidate.softmax(-1)
-    denominator = tilt @ weights
-    if denominator.min() < _SMALLEST_DENOMINATOR:
-        # The two softmaxes peak on different clicks, so take one over their summed logits.
-        joint = (among_clicks[:, :, None] + to_candidate[:, :, :, None]).softmax(-1)
-        context = (values @ joint.flatten(2, 3).mT).unflatten(-1, joint.shape[2:4])  # type: ignore[no-untyped-call]
-    else:
-        tilted = values[:, :, :, None] * tilt[:, :, None]
-        context = (tilted.flatten(2, 3) @ weights).view_as(tilted)
-        context = context.mul_(denominator.reciprocal()[:, :, None])
-    return context.flatten(1, 2)  # type: ignore[no-any-return]
 
 
 class Caum(NeuralModel[CaumConfig]):
@@ -174,29 +147,22 @@ class Caum(NeuralModel[CaumConfig]):
     new_readers = "scored from their history; without one, by each article's own appeal"
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "paper": {
-            "encoder": "words",
-            "word_width": 300,
-            "entity_width": 100,
+            **PAPER_RECIPE,
             "heads": 20,
             "head_width": 20,
             "attention_layers": (400, 256),
             "match_attention": False,
             "start_as_similarity": False,
-            "dropout": 0.2,
             "loss": "bpr",
             "negatives": 1,
             "learning_rate": 5e-5,
-            "weight_decay": 0,
-            "averaging": 0,
-            "epochs": 3,
             "patience": 3,
-            "refit": False,
         }
     }
     network: CaumNetwork
 
     def explain(self, query: Batch) -> list[list[Contribution]]:
-        with torch.inference_mode():
+        with self.scorer.running():
             block, clicks = self.scorer.block(query)
             shares, own = self.network.click_shares(block)[0], block.candidates[0, :, -1]
         rows = clicks.tolist()

@@ -8,6 +8,7 @@ from torch.nn.functional import embedding_bag
 
 from broadsheet.arrays import Array
 from broadsheet.data.clock import END_OF_TIME
+from broadsheet.devices import sent
 from broadsheet.models.neural.inputs import UNKNOWN, Inputs
 from broadsheet.models.training_data import TrainingData
 
@@ -52,7 +53,7 @@ class ClickGraph(nn.Module):
 
     def topics(self, rows: Array) -> Tensor:
         """Each article's likeliest topic, by its words, so that a new article has one too."""
-        words = torch.from_numpy(self._words(rows)).to(self.read.device)
+        words = sent(self._words(rows), self.read.device)
         return embedding_bag(words, self.word_topics, mode="sum").argmax(1)
 
     def reader_texts(self, users: Tensor) -> Tensor:

@@ -10,9 +10,11 @@ from torch import Tensor, nn
 from torch.nn.functional import embedding, embedding_bag
 
 from broadsheet.arrays import Array
+from broadsheet.devices import sent
 from broadsheet.models.neural.encoders import Embedding
 from broadsheet.models.neural.inputs import PAD, Inputs
 from broadsheet.models.neural.layers import AdditivePooling, masked_softmax
+from broadsheet.models.neural.lookup import distinct
 
 
 def vectors_of(table: Embedding, numbers: Array) -> Tensor:
@@ -40,19 +42,18 @@ class Convolution(nn.Module):
         Each distinct token is multiplied by each tap once; a window then only adds rows up.
         """
         real = numbers != PAD
-        distinct, found = np.unique(numbers[real], return_inverse=True)
+        used, found = distinct(numbers[real])
         places = np.zeros(numbers.shape, np.int64)
         places[real] = found + 1
-        tokens = nn.functional.pad(self.dropout(vectors(distinct)), (0, 0, 1, 0))
+        tokens = nn.functional.pad(self.dropout(vectors(used)), (0, 0, 1, 0))
         outputs = []
         for window, taps in zip(self.windows, self.taps, strict=True):
             padded = np.pad(places, [(0, 0), ((window - 1) // 2, window // 2)])
             index = sliding_window_view(padded, window, axis=1)[real] * window + np.arange(window)
-            table = taps(tokens).view(len(tokens) * window, -1)
-            bags = torch.from_numpy(index).to(table.device)
-            outputs.append(embedding_bag(bags, table, mode="sum"))
+            table = taps(tokens).view(len(tokens) * window, -1).to(tokens.dtype)
+            outputs.append(embedding_bag(sent(index, table.device), table, mode="sum"))
         joined = torch.cat(outputs, dim=1) if len(outputs) > 1 else outputs[0]
-        return joined.add_(self.bias).relu_(), torch.from_numpy(real).to(joined.device)
+        return joined.add_(self.bias).relu_(), sent(real, joined.device)
 
 
 def max_pooled(tokens: Tensor, mask: Tensor) -> Tensor:
@@ -68,7 +69,8 @@ def attention_pooled(pooling: AdditivePooling, tokens: Tensor, mask: Tensor) -> 
 
 def softmax_pooled(tokens: Tensor, logits: Tensor, mask: Tensor, index: Tensor) -> Tensor:
     """Each true cell of `mask` has one of the `logits`, and one `index` into `tokens`."""
-    weights = masked_softmax(tokens.new_zeros(mask.shape).masked_scatter(mask, logits), mask)[mask]
+    padded = tokens.new_zeros(mask.shape).masked_scatter(mask, logits.to(tokens.dtype))
+    weights = masked_softmax(padded, mask)[mask]
     return embedding_bag(index, tokens, _starts(mask), mode="sum", per_sample_weights=weights)
 
 

@@ -21,6 +21,7 @@ from broadsheet.models.neural.convolution import Convolution, max_pooled, vector
 from broadsheet.models.neural.encoders import Embedding
 from broadsheet.models.neural.entity_graph import EntityGraph
 from broadsheet.models.neural.inputs import Inputs
+from broadsheet.models.neural.lookup import distinct, take
 from broadsheet.models.neural.model import NeuralModel
 from broadsheet.models.neural.network import Block
 
@@ -71,10 +72,10 @@ class DknNetwork(BaselineNetwork[DknConfig]):
         return scores + self.dot(candidates, readers) if self.config.shortcuts else scores
 
     def _channels(self, tokens: Array) -> Tensor:
-        entities, places = np.unique(tokens & 0xFFFFFFFF, return_inverse=True)
+        entities, places = distinct(tokens & 0xFFFFFFFF)
         own, around, mask = self.graph(entities)
         both = self.transform(torch.stack([own, masked_mean(around, mask)], dim=1)).tanh()
-        channels: Tensor = both.flatten(1).index_select(0, self.tensor(places))
+        channels = take(both.flatten(1), places)
         if self.config.encoder == "words":
             return torch.cat([vectors_of(self.words, tokens >> 32), channels], dim=1)
         return channels

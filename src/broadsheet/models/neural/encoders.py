@@ -1,14 +1,17 @@
 """Article encoders. Each maps an array of catalogue rows to one vector per row."""
 
 from collections.abc import Callable
+from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from broadsheet.arrays import Array
+from broadsheet.devices import sent, shares
 from broadsheet.models.neural.inputs import PAD, UNKNOWN, Inputs
 from broadsheet.models.neural.layers import AdditivePooling, SelfAttention
+from broadsheet.models.neural.lookup import distinct, take
 from broadsheet.signals.coreading import reading_axes, with_categories
 
 _ROWS_PER_GROUP = 256
@@ -49,14 +52,15 @@ class Embedding(nn.Module):
         numbers = self.inputs.numbers(field or self.field, rows)
         lengths = (numbers != PAD).sum(axis=1)
         order = np.argsort(lengths, kind="stable")
-        distinct, places = np.unique(np.append(PAD, numbers[order]), return_inverse=True)
-        tokens = per_token(self.table.index_select(0, self.tensor(distinct)))
-        tokens = tokens * self.tensor(distinct != PAD)[:, None]
-        groups = np.array_split(np.arange(len(rows)), len(rows) // _ROWS_PER_GROUP + 1)
+        found, places = distinct(np.append(PAD, numbers[order]))
+        tokens = per_token(self.table.index_select(0, self.tensor(found)))
+        tokens = tokens * self.tensor(found != PAD)[:, None]
+        per_group = _ROWS_PER_GROUP * shares(tokens.device)
+        groups = np.array_split(np.arange(len(rows)), len(rows) // per_group + 1)
         places = places[1:].reshape(numbers.shape)
         indices = [places[group, : max(1, lengths[order[group[-1]]])] for group in groups]
         # One look-up for all groups, as each would cost a gradient the size of `tokens`.
-        flat = tokens.index_select(0, self.tensor(np.concatenate([i.ravel() for i in indices])))
+        flat = take(tokens, np.concatenate([i.ravel() for i in indices]))
         encoded = [
             per_article(part.unflatten(0, index.shape), self.tensor(index != 0))
             for part, index in zip(flat.split([i.size for i in indices]), indices, strict=True)  # type: ignore[no-untyped-call]
@@ -64,7 +68,7 @@ class Embedding(nn.Module):
         return torch.cat(encoded).index_select(0, self.tensor(np.argsort(order)))
 
     def tensor(self, array: Array) -> Tensor:
-        return torch.from_numpy(array).to(self.table.device)
+        return sent(array, self.table.device)
 
 
 class AttentiveEncoder(nn.Module):
@@ -94,6 +98,7 @@ class SentenceEncoder(nn.Module):
 
     centre: Tensor
     start: Tensor
+    _resident: Tensor | None = None
 
     def __init__(
         self, inputs: Inputs, width: int, length: float = 3.0, *, category: bool = False
@@ -107,15 +112,31 @@ class SentenceEncoder(nn.Module):
         self.register_buffer("centre", torch.zeros(columns))
         self.register_buffer("start", torch.zeros(columns, width))
         if inputs.data is not None:
-            features = self._features(np.arange(len(inputs.context.catalog)))
+            features = self._all_features()
             centre, axes = reading_axes(features, inputs.data.activity, width - 1)
             self.centre.copy_(torch.from_numpy(centre))
             self.start[:, : axes.shape[1]] = torch.from_numpy(axes)
 
     def forward(self, rows: Array) -> Tensor:
-        features = torch.from_numpy(self._features(rows)).to(self.centre) - self.centre
+        features = self._on_device(rows).to(self.centre) - self.centre
         # Only the change is a weight, so that weight decay pulls toward the start.
         return features @ ((self.start + self.change) * self.length)
+
+    def train(self, mode: bool = True) -> Self:
+        self._resident = None  # outside training, articles come and change
+        return super().train(mode)
+
+    def _on_device(self, rows: Array) -> Tensor:
+        device = self.centre.device
+        if device.type == "cpu" or not self.training:
+            return sent(self._features(rows), device)
+        # Gathering and sending a step's vectors would take longer than the step.
+        if self._resident is None:
+            self._resident = torch.from_numpy(self._all_features()).to(device)
+        return take(self._resident, rows)
+
+    def _all_features(self) -> Array:
+        return self._features(np.arange(len(self.inputs.context.catalog)))
 
     def _features(self, rows: Array) -> Array:
         vectors = self.inputs.context.text.matrix[rows]

@@ -2,7 +2,6 @@
 
 from typing import ClassVar
 
-import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor, nn
@@ -24,6 +23,7 @@ from broadsheet.models.neural.click_graph import ClickGraph
 from broadsheet.models.neural.convolution import Convolution, WordCnn, max_pooled, vectors_of
 from broadsheet.models.neural.encoders import Embedding
 from broadsheet.models.neural.inputs import Inputs
+from broadsheet.models.neural.lookup import distinct
 from broadsheet.models.neural.model import NeuralModel
 from broadsheet.models.neural.network import Block
 
@@ -58,7 +58,7 @@ class GnewsrecNetwork(BaselineNetwork[GnewsrecConfig]):
         self.entity_cnn = Convolution(2 * self.entities.width, width, config.dropout)
         self.from_entities = nn.Linear(width, width, bias=False)
         self.graph = ClickGraph(inputs, config.topics, config.neighbours)
-        self.ids = nn.Parameter(torch.zeros(inputs.user_count, nodes))
+        self.ids = self.reader_table(nodes)
         self.topics = nn.Parameter(torch.randn(config.topics, nodes) * 0.1)
         self.from_texts = nn.Linear(self.graph.topic_texts.shape[1], nodes)
         self.first_hop, self.second_hop = (nn.Linear(nodes, width, bias=False) for _ in range(2))
@@ -73,10 +73,10 @@ class GnewsrecNetwork(BaselineNetwork[GnewsrecConfig]):
         if self.training:
             # Its readers betray how popular an article will be, and a new one has none yet.
             readers = readers * (torch.rand(len(rows), 1).numpy() >= self.config.edge_dropout)
-        distinct, places = np.unique(readers, return_inverse=True)
+        users, places = distinct(readers)
         topics = self._messages(self.topics, self.graph.topic_texts)
         total = embedding(self.graph.topics(rows), topics) + embedding_bag(
-            self.tensor(places), self._from_readers(self.tensor(distinct)), mode="sum"
+            self.tensor(places), self._from_readers(self.tensor(users)), mode="sum"
         )
         return torch.cat([self._text(rows), total, self.tensor(readers).to(total.dtype)], dim=1)
 
@@ -116,7 +116,8 @@ class GnewsrecNetwork(BaselineNetwork[GnewsrecConfig]):
         return torch.cat([nodes, (nodes + self.from_texts(texts)).tanh()], dim=1)
 
     def _from_readers(self, users: Tensor) -> Tensor:
-        messages = self._messages(embedding(users, self.ids), self.graph.reader_texts(users))
+        ids = embedding(users, self.ids, sparse=True)
+        messages = self._messages(ids, self.graph.reader_texts(users))
         return messages * (users > 0)[:, None]
 
     def _text(self, rows: Array) -> Tensor:

@@ -50,7 +50,7 @@ class HifiArkNetwork(BaselineNetwork[HifiArkConfig]):
         clicks = clicks + self.attention(projected, block.mask)
         archives = masked_softmax(self.heads(clicks).mT, block.mask[:, None]) @ clicks
         matches = block.candidates @ archives.mT
-        return (matches.softmax(-1) * matches).sum(-1) + block.candidates @ self.appeal  # type: ignore[no-any-return]
+        return (matches.softmax(-1) * matches).sum(-1) + (block.candidates * self.appeal).sum(-1)  # type: ignore[no-any-return]
 
     def penalty(self) -> Tensor:
         overlaps = self.heads.weight @ self.heads.weight.T

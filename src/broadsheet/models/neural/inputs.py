@@ -13,6 +13,7 @@ from broadsheet.data.catalog import Article
 from broadsheet.errors import BroadsheetError
 from broadsheet.models.base import Context
 from broadsheet.models.neural.config import NeuralConfig
+from broadsheet.models.neural.lessons import Lessons
 from broadsheet.models.training_data import TrainingData
 from broadsheet.text.word_vectors import read_vectors
 from broadsheet.text.words import split_words
@@ -60,12 +61,11 @@ class Inputs:
         self.vocabularies: dict[str, Vocabulary] = {}
         # Whatever else a network derives from `data`, as arrays or JSON values. Saved too.
         self.extras: dict[str, Any] = {}
-        # Each reader row's number among those with training clicks, from 1; otherwise 0.
+        # Each reader row's number among those whom training reaches, from 1; otherwise 0.
         self.user_numbers = np.zeros(0, np.int64)
         self._tables: dict[str, tuple[Array, Array]] = {}
         if data is not None:
-            trained = np.unique(data.impressions.user)
-            trained = trained[trained >= 0]
+            trained = Lessons(data, config).readers()
             self.user_numbers = np.zeros(len(context.readers), np.int64)
             self.user_numbers[trained] = np.arange(1, len(trained) + 1)
         self.user_count = int(self.user_numbers.max(initial=0)) + 1

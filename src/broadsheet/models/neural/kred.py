@@ -21,6 +21,7 @@ from broadsheet.models.neural.encoders import Embedding, SentenceEncoder
 from broadsheet.models.neural.entity_graph import EntityGraph
 from broadsheet.models.neural.inputs import PAD, Inputs
 from broadsheet.models.neural.layers import masked_softmax
+from broadsheet.models.neural.lookup import distinct
 from broadsheet.models.neural.model import NeuralModel
 from broadsheet.models.neural.network import Block
 
@@ -70,8 +71,8 @@ class KredNetwork(BaselineNetwork[KredConfig]):
         numbers = self.inputs.numbers("entities", rows)
         most = max(1, int((numbers != PAD).sum(axis=1).max()))
         numbers = numbers[:, :most]
-        distinct, places = np.unique(numbers, return_inverse=True)
-        entities = nn.functional.embedding(self.tensor(places), self._in_their_graph(distinct))
+        used, places = distinct(numbers)
+        entities = nn.functional.embedding(self.tensor(places), self._in_their_graph(used))
         # Entities are numbered from the most frequent, so a number's size tells the frequency.
         bands = np.frexp(numbers)[1].astype(np.int64)
         entities = entities + nn.functional.embedding(self.tensor(bands), self.frequencies)

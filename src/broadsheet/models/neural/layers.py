@@ -1,6 +1,5 @@
 """Layers that several architectures share. All take a mask, and give zeros where it is empty."""
 
-import torch
 from torch import Tensor, nn
 
 _MASKED = -1e30
@@ -9,6 +8,11 @@ _MASKED = -1e30
 def masked_softmax(logits: Tensor, mask: Tensor) -> Tensor:
     """Over the last axis."""
     return logits.masked_fill(~mask, _MASKED).softmax(-1) * mask
+
+
+def attendable(mask: Tensor) -> Tensor:
+    """`B x 1 x 1 x N`, for attention. An empty row sees its padding, as a softmax needs a term."""
+    return (mask | ~mask.any(-1, keepdim=True))[:, None, None]
 
 
 class AdditivePooling(nn.Module):
@@ -37,6 +41,5 @@ class SelfAttention(nn.Module):
     def forward(self, projected: Tensor, mask: Tensor) -> Tensor:
         parts = projected.unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)  # type: ignore[no-untyped-call]
         queries, keys, values = parts.unbind()
-        bias = torch.where(mask, 0.0, _MASKED)[:, None, None].to(projected.dtype)
-        mixed = nn.functional.scaled_dot_product_attention(queries, keys, values, bias)
+        mixed = nn.functional.scaled_dot_product_attention(queries, keys, values, attendable(mask))
         return mixed.transpose(1, 2).flatten(2) * mask[..., None]

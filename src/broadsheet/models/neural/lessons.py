@@ -6,12 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from broadsheet.arrays import Array, offsets_of, owners, segment_sums
+from broadsheet.devices import device_of
 from broadsheet.errors import BroadsheetError
 from broadsheet.models.batch import Batch
 from broadsheet.models.examples import Examples
 from broadsheet.models.neural.config import NeuralConfig
 from broadsheet.models.training_data import TrainingData
 
+_USUAL_BATCH, _LARGEST_BATCH = 64, 1024
+# A GPU's batch grows only while an epoch keeps this many steps.
+_FEWEST_STEPS_PER_EPOCH = 250
 _QUERIES_PER_POOL = 8192
 # Steps are made of histories of like length, from this many steps' worth of queries.
 _STEPS_SORTED = 16
@@ -26,21 +30,34 @@ class Lesson(NamedTuple):
 class Lessons:
     def __init__(self, data: TrainingData, config: NeuralConfig) -> None:
         self._data, self._config, self._examples = data, config, data.examples
-        clicks = segment_sums(self._examples.label == 1, self._examples.batch.offsets)
-        self._queries = np.flatnonzero(clicks)
+        clicks, offsets = np.flatnonzero(self._examples.label == 1), self._examples.batch.offsets
+        self._queries = np.flatnonzero(np.diff(np.searchsorted(clicks, offsets)))
         if not len(self._queries):
             raise BroadsheetError(
                 "No click or like is left to learn from. Use a longer log, or --set validation=0."
             )
+        self.growth = 1
+        if config.batch_size is None and device_of(config.device).type == "cuda":
+            room = len(self._queries) // (_USUAL_BATCH * _FEWEST_STEPS_PER_EPOCH)
+            self.growth = min(max(room, 1), _LARGEST_BATCH // _USUAL_BATCH)
+        self.size = config.batch_size or _USUAL_BATCH * self.growth
+        self._steps_per_pool = max(_QUERIES_PER_POOL // self.size, 1)
 
     def __len__(self) -> int:
-        return -(-len(self._queries) // self._config.batch_size)
+        return -(-len(self._queries) // self.size)
+
+    def readers(self) -> Array:
+        """The rows of those whose clicks are drawn within `max_steps`."""
+        pools = -(-(self._config.max_steps or len(self)) // self._steps_per_pool)
+        users = self._examples.batch.user[
+            self._order(0)[: pools * self._steps_per_pool * self.size]
+        ]
+        return np.flatnonzero(np.bincount(users[users >= 0]))
 
     def epoch(self, number: int, skip: int = 0) -> Iterator[Lesson]:
         """The same steps for the same seed and number, less the first `skip`."""
-        seed, size = self._config.seed, self._config.batch_size
-        order = np.random.default_rng([seed, number]).permutation(self._queries)
-        steps_per_pool = max(_QUERIES_PER_POOL // size, 1)
+        seed, size, steps_per_pool = self._config.seed, self.size, self._steps_per_pool
+        order = self._order(number)
         for step in range(skip - skip % steps_per_pool, len(self), steps_per_pool):
             random = np.random.default_rng([seed, number, step])
             pool = self._examples[order[step * size : (step + steps_per_pool) * size]]
@@ -50,6 +67,9 @@ class Lessons:
             alike = np.lexsort((lengths, np.arange(len(pool)) // (size * _STEPS_SORTED)))
             for at in random.permutation(-(-len(pool) // size))[max(skip - step, 0) :]:
                 yield self._lesson(pool[alike[at * size : (at + 1) * size]])
+
+    def _order(self, epoch: int) -> Array:
+        return np.random.default_rng([self._config.seed, epoch]).permutation(self._queries)
 
     def _with_negatives(self, pool: Examples, random: np.random.Generator) -> Examples:
         """Each query's clicks, and then as many of its non-clicks as they need, shuffled."""

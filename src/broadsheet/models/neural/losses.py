@@ -9,8 +9,8 @@ def softmax(scores: Tensor, real: Tensor) -> Tensor:
 
 
 def bpr(scores: Tensor, real: Tensor) -> Tensor:
-    margins = (scores[:, :1] - scores[:, 1:])[real[:, 1:]]
-    return -torch.nn.functional.logsigmoid(margins).mean()
+    gains = torch.nn.functional.logsigmoid(scores[:, :1] - scores[:, 1:]) * real[:, 1:]
+    return -gains.sum() / real[:, 1:].sum()
 
 
 LOSSES = {"softmax": softmax, "bpr": bpr}

@@ -50,7 +50,7 @@ class LsturNetwork(BaselineNetwork[LsturConfig]):
             self.note_missing("lstur", category="categories", subcategory="subcategories")
         id_width = self.width if config.variant == "ini" else self.width // 2
         state_width = self.width if config.variant == "ini" else self.width - id_width
-        self.ids = nn.Parameter(torch.zeros(inputs.user_count, id_width))
+        self.ids = self.reader_table(id_width)
         self.gru = Recurrence(self.width, state_width)
         self.start_small(*self.gru.parameters())
 
@@ -61,10 +61,8 @@ class LsturNetwork(BaselineNetwork[LsturConfig]):
         return torch.cat([articles, self.gru.gates(articles)], dim=1)
 
     def forward(self, block: Block) -> Tensor:
-        users = block.users
-        if self.training:
-            users = users * (torch.rand(len(users), device=users.device) >= self.config.id_dropout)
-        ids = nn.functional.embedding(users, self.ids, padding_idx=0)
+        users = self.hidden_at_random(block.users, self.config.id_dropout)
+        ids = nn.functional.embedding(users, self.ids, padding_idx=0, sparse=True)
         clicks, gates = block.clicks.split([self.width, self.gru.gates.out_features], dim=-1)  # type: ignore[no-untyped-call]
         if self.config.variant == "ini":
             readers = self.gru(gates, block.mask, ids)

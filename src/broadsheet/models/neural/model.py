@@ -6,14 +6,17 @@ from typing import Any, ClassVar, Self
 
 import torch
 
+from broadsheet import devices
 from broadsheet.arrays import Array
 from broadsheet.models.base import Model
 from broadsheet.models.batch import Batch
 from broadsheet.models.neural.inputs import Inputs
 from broadsheet.models.neural.network import Network, Settings
-from broadsheet.models.neural.scoring import Scorer
-from broadsheet.models.neural.trainer import Progress, Trainer, device_of
+from broadsheet.models.neural.scoring import SCORING_ADVICE, Scorer
+from broadsheet.models.neural.trainer import Progress, Trainer
 from broadsheet.models.training_data import TrainingData
+
+_TRAINING_ADVICE = "Lower batch_size or history, as in --set batch_size=16, or --set device=cpu."
 
 
 class NeuralModel(Model[Settings]):
@@ -82,7 +85,9 @@ class NeuralModel(Model[Settings]):
             self.network = self.network_type(self.config, inputs)
         weights = {name: torch.from_numpy(array) for name, array in saved["weights"].items()}
         self.network.load_state_dict(weights)
-        self.network.to(device_of("auto"))
+        device = devices.device_of(self.context.text.device)
+        with devices.running(device, SCORING_ADVICE):
+            self.network.to(device)
         self.progress, self._scorer = Progress(**saved["progress"]), None
 
     def build(self, data: TrainingData) -> Network[Settings]:
@@ -94,8 +99,9 @@ class NeuralModel(Model[Settings]):
         return network
 
     def _train(self, data: TrainingData, epochs: float | None) -> None:
-        device_of(self.config.device)
-        with torch.random.fork_rng([]):
+        device = devices.device_of(self.config.device)
+        gpus = [] if device.type == "cpu" else [device]
+        with torch.random.fork_rng(gpus), devices.running(device, _TRAINING_ADVICE):
             trainer = Trainer(self.build(data), data)
             self.progress = trainer.run(epochs)
         self.network, self._scorer = trainer.network, None

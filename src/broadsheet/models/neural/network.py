@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
+import torch
 from torch import Tensor, nn
 
 from broadsheet.arrays import Array
@@ -29,15 +30,20 @@ class Network(nn.Module, ABC, Generic[Settings]):
     They therefore run once per distinct article of a training step, and are cached in use.
     """
 
-    # The most click-candidate pairs in one block.
+    # The most click-candidate pairs in one block on a CPU. A GPU takes `devices.shares` as many.
     block_pairs = 65_536
-    # Parameters with one row per reader, by name, so that a reader can be erased.
+    # Tables with one row per reader, by name, so that a reader can be erased. A step updates only
+    # the rows that it read, so look them up with `embedding(..., sparse=True)`.
     per_user: tuple[str, ...] = ()
 
     def __init__(self, config: Settings, inputs: Inputs) -> None:
         super().__init__()
         self.config, self.inputs = config, inputs
         self.notes: list[str] = []  # what the network had to do without
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
 
     @abstractmethod
     def articles(self, rows: Array) -> Tensor:

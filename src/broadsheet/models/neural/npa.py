@@ -29,7 +29,7 @@ class NpaNetwork(BaselineNetwork[NpaConfig]):
 
     def __init__(self, config: NpaConfig, inputs: Inputs) -> None:
         super().__init__(config, inputs)
-        self.ids = nn.Parameter(torch.zeros(inputs.user_count, config.user_width))
+        self.ids = self.reader_table(config.user_width)
         self.click_key = nn.Linear(config.width, config.hidden)
         self.click_query = nn.Linear(config.user_width, config.hidden)
         if config.encoder == "words":
@@ -56,10 +56,8 @@ class NpaNetwork(BaselineNetwork[NpaConfig]):
         return words.new_zeros(*mask.shape, words.shape[1]).index_put_((mask,), words)
 
     def forward(self, block: Block) -> Tensor:
-        users = block.users
-        if self.training:
-            users = users * (torch.rand(len(users), device=users.device) >= self.config.id_dropout)
-        ids = self.ids.index_select(0, users)
+        users = self.hidden_at_random(block.users, self.config.id_dropout)
+        ids = nn.functional.embedding(users, self.ids, sparse=True)
         clicks, candidates = map(self.dropout, self._read(block, ids))
         logits = self.click_key(clicks).tanh() @ self.click_query(ids)[..., None]
         weights = masked_softmax(logits.mT, block.mask[:, None])

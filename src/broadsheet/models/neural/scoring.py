@@ -1,16 +1,20 @@
 """Running a network over a ragged batch, in training and in use."""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from broadsheet import devices
 from broadsheet.arrays import Array, grown
 from broadsheet.models.batch import Batch
+from broadsheet.models.neural.lookup import distinct, take
 from broadsheet.models.neural.network import Block, Network
 
+SCORING_ADVICE = "Free it, or score on the CPU: set BROADSHEET_DEVICE=cpu."
 _CACHE_BYTES = 512 * 2**20
 _ARTICLES_PER_PASS = 1024
 
@@ -21,8 +25,12 @@ class ArticleCache:
     Called with rows, where -1 is padding, it gives a table whose row 0 is zeros, and an index.
     """
 
-    def __init__(self, encode: Callable[[Array], Tensor]) -> None:
+    def __init__(self, encode: Callable[[Array], Tensor], shares: int) -> None:
         self._encode = encode
+        self._most_bytes, self._per_pass = (
+            _CACHE_BYTES * max(shares // 4, 1),
+            _ARTICLES_PER_PASS * shares,
+        )
         self._table = torch.zeros(0)
         self._slots = np.zeros(0, np.int64)  # by row plus one; 0 for padding and for not yet
         self._used = 1
@@ -32,9 +40,9 @@ class ArticleCache:
         slots = self._slots[rows + 1]
         missing = rows[(slots == 0) & (rows >= 0)]
         if len(missing) or not len(self._table):
-            if self._table[: self._used].nbytes > _CACHE_BYTES:
+            if self._table[: self._used].nbytes > self._most_bytes:
                 self._slots[:], self._used, missing = 0, 1, rows[rows >= 0]
-            self._add(np.unique(missing) if len(missing) else np.zeros(1, np.int64))
+            self._add(distinct(missing)[0] if len(missing) else np.zeros(1, np.int64))
             slots = self._slots[rows + 1]
         return self._table, slots
 
@@ -43,8 +51,8 @@ class ArticleCache:
 
     def _add(self, rows: Array) -> None:
         needed = self._used + len(rows)
-        for at in range(0, len(rows), _ARTICLES_PER_PASS):
-            part = rows[at : at + _ARTICLES_PER_PASS]
+        for at in range(0, len(rows), self._per_pass):
+            part = rows[at : at + self._per_pass]
             encoded = self._encode(part)
             if needed > len(self._table):
                 table = encoded.new_empty((needed * 3 // 2, *encoded.shape[1:]))
@@ -59,24 +67,35 @@ class Scorer:
     """Scores with fixed weights, caching what depends on one article alone."""
 
     def __init__(self, network: Network[Any]) -> None:
-        self.network = network.eval()
-        with torch.inference_mode():
+        self.network, self._device = network.eval(), network.device
+        self._mixed = devices.is_mixed(self._device, network.config.precision, where_fast=False)
+        with self.running():
             network.prepare()
-        self.clicks = ArticleCache(lambda rows: network.as_click(network.articles(rows)))
-        self.candidates = ArticleCache(lambda rows: network.as_candidate(network.articles(rows)))
+        shares = devices.shares(self._device)
+        self.clicks = ArticleCache(lambda rows: network.as_click(network.articles(rows)), shares)
+        self.candidates = ArticleCache(
+            lambda rows: network.as_candidate(network.articles(rows)), shares
+        )
 
     def __call__(self, batch: Batch) -> Array:
-        with torch.inference_mode():
+        with self.running():
             history = batch.history.padded(self.network.config.history)
+            # Articles stay in full precision, or the cache would depend on who asked first.
             clicks, candidates = self.clicks(history), self.candidates(batch.items)
-            return _scores(self.network, batch, clicks, candidates).float().cpu().numpy()
+            with devices.autocast(self._device, self._mixed):
+                return _scores(self.network, batch, clicks, candidates).float().cpu().numpy()
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        with torch.inference_mode(), devices.running(self._device, SCORING_ADVICE):
+            yield
 
     def block(self, query: Batch) -> tuple[Block, Array]:
-        """One query as a block, and the rows of its clicks. Call it in inference mode."""
+        """One query as a block, and the rows of its clicks. Call it while `running`."""
         history = query.history.padded(self.network.config.history)
         (clicks, places), (candidates, slots) = self.clicks(history), self.candidates(query.items)
         users = self.network.inputs.users(query.user)
-        block = _block(_take(clicks, places), places, _take(candidates, slots[None]), users)
+        block = _block(take(clicks, places), places, take(candidates, slots[None]), users)
         return block, history[history >= 0]
 
 
@@ -84,17 +103,22 @@ def training_scores(network: Network[Any], batch: Batch) -> Tensor:
     """Scores with gradients. Each distinct article of the batch is encoded once."""
     network.prepare()
     history = batch.history.padded(network.config.history)
-    distinct = np.union1d(history[history >= 0], batch.items)
-    articles = network.articles(distinct)
+    # Rows count from 1 here, and 0 is padding.
+    used = [distinct(np.append(0, rows + 1)) for rows in (history, batch.items)]
+    both, _ = distinct(np.concatenate([rows[1:] for rows, _ in used]))
+    articles = network.articles(both - 1)
 
-    def role(convert: Callable[[Tensor], Tensor], rows: Array) -> tuple[Tensor, Array]:
-        used, index = np.unique(np.append(-1, rows), return_inverse=True)
-        table = convert(
-            _take(articles, np.searchsorted(distinct, used[1:] if len(used) > 1 else distinct[:1]))
-        )
-        return torch.cat([torch.zeros_like(table[:1]), table]), index[1:].reshape(rows.shape)
+    def role(
+        convert: Callable[[Tensor], Tensor], rows: Array, places: Array
+    ) -> tuple[Tensor, Array]:
+        table = convert(take(articles, np.searchsorted(both, rows[1:] if len(rows) > 1 else rows)))
+        return torch.cat([torch.zeros_like(table[:1]), table]), places[1:]
 
-    clicks, candidates = role(network.as_click, history), role(network.as_candidate, batch.items)
+    table, places = role(network.as_click, *used[0])
+    clicks, candidates = (
+        (table, places.reshape(history.shape)),
+        role(network.as_candidate, *used[1]),
+    )
     return _scores(network, batch, clicks, candidates)
 
 
@@ -106,22 +130,23 @@ def _scores(
 ) -> Tensor:
     (click_table, places), (candidate_table, slots) = clicks, candidates
     users, lengths = network.inputs.users(batch.user), np.maximum((places > 0).sum(axis=1), 1)
-    scores, positions = [candidate_table.new_zeros(0)], [np.zeros(0, np.int64)]
-    for queries, first, counts in _blocks(lengths, batch.offsets, network.block_pairs):
+    pairs = network.block_pairs * devices.shares(click_table.device)
+    # Never bfloat16, so that joining the blocks makes their scores float32 at least.
+    scores = [torch.zeros(0, device=click_table.device)]
+    order, done = np.empty(len(slots), np.int64), 0
+    for queries, first, counts in _blocks(lengths, batch.offsets, pairs):
         history = places[queries, : lengths[queries].max()]
         real = np.arange(counts.max()) < counts[:, None]
         at = np.where(real, first[:, None] + np.arange(counts.max()), 0)
         block = _block(
-            _take(click_table, history),
+            take(click_table, history),
             history,
-            _take(candidate_table, slots[at] * real),
+            take(candidate_table, slots[at] * real),
             users[queries],
         )
         scores.append(network(block).flatten())
-        positions.append(np.where(real, at, len(slots)).ravel())
-    # Padding was given a position past the end, so it sorts last.
-    order = np.argsort(np.concatenate(positions), kind="stable")[: len(slots)]
-    return _take(torch.cat(scores), order)
+        order[at[real]], done = done + np.flatnonzero(real), done + real.size
+    return take(torch.cat(scores), order)
 
 
 def _blocks(lengths: Array, offsets: Array, pairs: int) -> Iterator[tuple[Array, Array, Array]]:
@@ -153,10 +178,5 @@ def _blocks(lengths: Array, offsets: Array, pairs: int) -> Iterator[tuple[Array,
 
 
 def _block(clicks: Tensor, places: Array, candidates: Tensor, users: Array) -> Block:
-    mask, numbers = torch.from_numpy(places > 0), torch.from_numpy(users)
-    return Block(clicks, mask.to(clicks.device), candidates, numbers.to(clicks.device))
-
-
-def _take(table: Tensor, index: Array) -> Tensor:
-    rows = table.index_select(0, torch.from_numpy(index.ravel()).to(table.device))
-    return rows.view(*index.shape, *table.shape[1:])
+    device = clicks.device
+    return Block(clicks, devices.sent(places > 0, device), candidates, devices.sent(users, device))

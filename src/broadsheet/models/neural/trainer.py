@@ -13,18 +13,23 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
+from broadsheet import devices
 from broadsheet.errors import BroadsheetError
 from broadsheet.files import replacing
 from broadsheet.models.neural.config import NeuralConfig
 from broadsheet.models.neural.lessons import Lesson, Lessons
+from broadsheet.models.neural.lookup import take
 from broadsheet.models.neural.losses import LOSSES
 from broadsheet.models.neural.network import Network
 from broadsheet.models.neural.scoring import Scorer, training_scores
+from broadsheet.models.neural.updates import Updates, check_room
 from broadsheet.models.training_data import TrainingData
 from broadsheet.progress import note, track
 
 # A short epoch says too little to stop on, and a long one should not be waited for.
 _FEWEST_STEPS_PER_CHECK, _MOST_STEPS_PER_CHECK = 25, 2000
+# Reading the loss makes the host wait for a GPU.
+_STEPS_PER_LOOK_AT_LOSS = 25
 _SECONDS_PER_CHECKPOINT = 20.0
 
 
@@ -42,27 +47,21 @@ class Trainer:
 
     def __init__(self, network: Network[Any], data: TrainingData) -> None:
         self.config: NeuralConfig = network.config
-        self.network, self.data = network.to(device_of(self.config.device)), data
+        self.device = devices.device_of(self.config.device)
+        self._mixed = devices.is_mixed(self.device, self.config.precision, where_fast=True)
+        check_room(network, self.device)
+        self.network, self.data = network.to(self.device), data
         self.lessons = Lessons(data, self.config)
         # On a tiny log, several passes count as one epoch.
         self.steps_per_epoch = len(self.lessons) * math.ceil(
             _FEWEST_STEPS_PER_CHECK / len(self.lessons)
         )
         self.progress = Progress()
-        self._weights: list[Tensor] = [
-            weight for weight in network.parameters() if weight.requires_grad
-        ]
-        self._optimiser = torch.optim.AdamW(
-            self._weights,
-            self.config.learning_rate,
-            weight_decay=self.config.weight_decay,
-            fused=True,
-        )
-        self._average = [w.detach().clone() for w in self._weights if self.config.averaging]
+        self._updates = Updates(network, self.lessons.growth)
         self._best: list[Tensor] = []
         self._checkpoint = None
         if data.checkpoints:
-            run = f"{type(network).__name__} {self.config!r} {data.fingerprint}"
+            run = f"{type(network).__name__} {self.config!r} {self.lessons.size} {data.fingerprint}"
             name = hashlib.sha256(run.encode()).hexdigest()[:16]
             self._checkpoint = data.checkpoints / f"{name}.safetensors"
 
@@ -71,6 +70,7 @@ class Trainer:
         config = self.config
         planned = math.ceil((epochs or config.epochs) * self.steps_per_epoch)
         total = min(planned, config.max_steps or planned)
+        per_check = min(self.steps_per_epoch, int(_MOST_STEPS_PER_CHECK / self.lessons.growth**0.5))
         self._resume()
         progress, saved_at = self.progress, time.monotonic()
         remaining = 0 if progress.finished else total - progress.step
@@ -78,18 +78,16 @@ class Trainer:
         for _, lesson in steps:
             self.step(lesson)
             progress.finished = progress.step == total
-            if (
-                progress.finished
-                or progress.step % min(self.steps_per_epoch, _MOST_STEPS_PER_CHECK) == 0
-            ):
+            if progress.finished or progress.step % per_check == 0:
                 self._check()
             if progress.finished or time.monotonic() - saved_at > _SECONDS_PER_CHECKPOINT:
                 self._save()
                 saved_at = time.monotonic()
             if progress.finished:
                 break
-        self._assign(self._best or self._average)
-        self.network.zero_grad()
+        self._updates.swap_average()
+        for weight, best in zip(self._updates.weights, self._best, strict=bool(self._best)):
+            weight.data.copy_(best)
         return progress
 
     def step(self, lesson: Lesson) -> None:
@@ -97,69 +95,56 @@ class Trainer:
         if not len(lesson.contests):
             return
         torch.manual_seed(self.config.seed << 31 | self.progress.step)
-        self.network.train()
-        scores = training_scores(self.network, lesson.batch)
-        contests = torch.from_numpy(lesson.contests).to(scores.device)
-        rows = scores.index_select(0, contests.clamp(min=0).flatten()).view_as(contests)
-        loss = LOSSES[self.config.loss](rows, contests >= 0) + self.network.penalty()
-        if not loss.isfinite():
+        if not self.network.training:
+            self.network.train()
+        with devices.autocast(self.device, self._mixed):
+            rows = take(training_scores(self.network, lesson.batch), lesson.contests.clip(min=0))
+            real = devices.sent(lesson.contests >= 0, self.device)
+            loss = LOSSES[self.config.loss](rows, real) + self.network.penalty()
+        # A loss that is once not finite spoils the weights, and so every later loss.
+        if self.progress.step % _STEPS_PER_LOOK_AT_LOSS == 0 and not loss.isfinite():
             raise self._diverged()
-        self._optimiser.zero_grad()
         loss.backward()  # type: ignore[no-untyped-call]
-        self._optimiser.step()
-        self.progress.clicks += len(contests)
-        if self._average:
-            # Early on the average is short, or the random start would linger in it.
-            share = max(1 - self.config.averaging, 2 / (self.progress.step + 1))
-            with torch.no_grad():
-                torch._foreach_lerp_(self._average, self._weights, share)
+        self._updates.apply(self.progress.step)
+        self.progress.clicks += len(lesson.contests)
 
     def _lessons(self) -> Iterator[Lesson]:
         while True:
             yield from self.lessons.epoch(*divmod(self.progress.step, len(self.lessons)))
 
     def _check(self) -> None:
-        progress, current = self.progress, [w.detach().clone() for w in self._weights]
-        if not all(weight.isfinite().all() for weight in current):
+        progress, weights = self.progress, self._updates.weights
+        if not all(weight.isfinite().all() for weight in weights):
             raise self._diverged()
-        self._assign(self._average)
-        try:
-            auc = self.data.validate(Scorer(self.network))
-        except FloatingPointError:
-            raise self._diverged() from None
-        self._assign(current)
-        if math.isnan(auc):
-            progress.best_step = progress.step
-            return
-        if all(auc > earlier for _, earlier in progress.checks):
-            progress.best_step = progress.step
-            self._best = [weight.clone() for weight in self._average] or current
+        with self._updates.averaged():
+            try:
+                auc = self.data.validate(Scorer(self.network))
+            except FloatingPointError:
+                raise self._diverged() from None
+            if math.isnan(auc):
+                progress.best_step = progress.step
+                return
+            if all(auc > earlier for _, earlier in progress.checks):
+                progress.best_step = progress.step
+                self._best.clear()
+                self._best += [weight.detach().clone() for weight in weights]
         progress.checks.append((progress.step, auc))
         stale = sum(step > progress.best_step for step, _ in progress.checks)
         progress.finished |= stale >= self.config.patience
 
-    def _assign(self, values: list[Tensor]) -> None:
-        for weight, value in zip(self._weights, values, strict=bool(values)):
-            weight.data.copy_(value)
-
     def _diverged(self) -> BroadsheetError:
         return BroadsheetError(
-            f"Training diverged at step {self.progress.step}. Lower the learning rate, as in "
+            f"Training diverged by step {self.progress.step}. Lower the learning rate, as in "
             f"--set learning_rate={min(self.config.learning_rate / 10, 1e-3):g}."
         )
 
     def _save(self) -> None:
         if self._checkpoint is None:
             return
-        groups = {"weight": self._weights, "average": self._average, "best": self._best}
-        tensors = {
-            f"{name}/{at}": t for name, group in groups.items() for at, t in enumerate(group)
-        }
-        for at, state in self._optimiser.state_dict()["state"].items():
-            tensors |= {f"optimiser/{at}/{key}": value for key, value in state.items()}
+        tensors = self._updates.dump() | {f"best/{at}": t for at, t in enumerate(self._best)}
         with replacing(self._checkpoint) as draft:
             safetensors.torch.save_file(
-                {name: tensor.detach().contiguous() for name, tensor in tensors.items()},
+                {name: tensor.contiguous() for name, tensor in tensors.items()},
                 draft,
                 {"progress": json.dumps(asdict(self.progress))},
             )
@@ -167,31 +152,10 @@ class Trainer:
     def _resume(self) -> None:
         if self._checkpoint is None or not self._checkpoint.exists():
             return
-        device = str(self._weights[0].device)
-        with safetensors.safe_open(self._checkpoint, "pt", device) as file:
+        with safetensors.safe_open(self._checkpoint, "pt") as file:
             self.progress = Progress(**json.loads(file.metadata()["progress"]))
-            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-
-        def group(name: str) -> list[Tensor]:
-            keys = (f"{name}/{at}" for at in range(len(self._weights)))
-            return [tensors[key] for key in keys if key in tensors]
-
-        self._assign(group("weight"))
-        self._average, self._best = group("average"), group("best")
-        saved = self._optimiser.state_dict()
-        for name, tensor in tensors.items():
-            if name.startswith("optimiser/"):
-                _, at, key = name.split("/")
-                saved["state"].setdefault(int(at), {})[key] = tensor
-        self._optimiser.load_state_dict(saved)
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        self._updates.restore(tensors)
+        best = sum(name.startswith("best/") for name in tensors)
+        self._best = [tensors[f"best/{at}"].clone() for at in range(best)]
         note(f"Resuming from step {self.progress.step:,}.")
-
-
-def device_of(name: str) -> torch.device:
-    if name == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    try:
-        return torch.empty(0, device=name).device
-    except (RuntimeError, AssertionError) as error:
-        cause = str(error).partition("\n")[0]
-        raise BroadsheetError(f"device={name!r} cannot be used: {cause}. Try cpu.") from None
