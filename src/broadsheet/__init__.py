@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from broadsheet.data.log import Log as Log
     from broadsheet.data.reading import read as read
     from broadsheet.data.simulate import simulate as simulate
+    from broadsheet.distributed.cluster import cluster as cluster
     from broadsheet.errors import BroadsheetError as BroadsheetError
     from broadsheet.evaluation.comparison.compare import compare as compare
     from broadsheet.evaluation.evaluate import evaluate as evaluate
@@ -21,6 +22,7 @@ _HOMES = {
     "BroadsheetError": "errors",
     "Log": "data.log",
     "Recommender": "recommender.recommender",
+    "cluster": "distributed.cluster",
     "compare": "evaluation.comparison.compare",
     "evaluate": "evaluation.evaluate",
     "load": "recommender.storage",

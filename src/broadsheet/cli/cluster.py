@@ -1,30 +1,29 @@
 """The options that move a command's heavy work onto Ray."""
 
 from contextlib import AbstractContextManager, nullcontext
-from typing import Annotated
+from dataclasses import dataclass
+from typing import Annotated, Any
 
 import typer
 
-_PANEL = "Ray"
 
-Workers = Annotated[
-    int | None,
-    typer.Option(metavar="N", help="Share the work among N workers.", rich_help_panel=_PANEL),
-]
-RayAddress = Annotated[
-    str | None,
-    typer.Option(
-        metavar="HOST:PORT",
-        help="Use this running cluster, and not a new one on this machine.",
-        rich_help_panel=_PANEL,
-    ),
-]
+def _option(metavar: str, help: str) -> Any:
+    return typer.Option(metavar=metavar, help=help, rich_help_panel="Ray")
 
 
-def on_cluster(workers: int | None, ray_address: str | None) -> AbstractContextManager[object]:
-    """Does nothing, and needs no Ray, unless one of the options was given."""
-    if workers is None and ray_address is None:
-        return nullcontext()
-    from broadsheet.distributed.cluster import cluster
+@dataclass(frozen=True)
+class Cluster:
+    workers: Annotated[
+        int | None, _option("N", "Share the work among N workers of one core each.")
+    ] = None
+    ray_address: Annotated[
+        str | None, _option("HOST:PORT", "Use this running cluster, not a new one on this machine.")
+    ] = None
 
-    return cluster(workers, address=ray_address)
+    def running(self) -> AbstractContextManager[None]:
+        """Does nothing, and needs no Ray, unless one of the options was given."""
+        if self.workers is None and self.ray_address is None:
+            return nullcontext()
+        from broadsheet.distributed.cluster import cluster
+
+        return cluster(self.workers, address=self.ray_address)

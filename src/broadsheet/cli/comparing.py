@@ -9,6 +9,7 @@ from typing import Annotated, Any, NamedTuple
 import typer
 
 from broadsheet.cli.arguments import FeedbackDelay, parse_settings
+from broadsheet.cli.cluster import Cluster
 from broadsheet.cli.output import Json, emit_json, print_line, print_table
 from broadsheet.cli.reading import Reading
 from broadsheet.cli.scoring import Frozen
@@ -78,6 +79,7 @@ def compare(
     fresh: Fresh = False,
     *,
     reading: Reading,
+    cluster: Cluster,
     json: Json = False,
 ) -> None:
     """Compare models over several seeds, with significance. If interrupted, it resumes."""
@@ -87,9 +89,10 @@ def compare(
     _check(reports)
     options = reading.options()
     design = _Design(",".join(models or ()), settings, seeds, metric, against)
-    result = _compared(
-        train, test, options, design, refit=refit, frozen=frozen, runs=runs, fresh=fresh
-    )
+    with cluster.running():
+        result = _compared(
+            train, test, options, design, refit=refit, frozen=frozen, runs=runs, fresh=fresh
+        )
     _show(result, reports, json)
 
 
@@ -117,6 +120,7 @@ def experiment(
     fresh: Fresh = False,
     *,
     reading: Reading,
+    cluster: Cluster,
     json: Json = False,
 ) -> None:
     """Repeat an experiment of the CAUM paper on your data."""
@@ -132,7 +136,8 @@ def experiment(
             chosen, switches = experiments.ablation(preset)
             settings, against = settings | switches, against or experiments.BASE
         design = _Design(",".join([*chosen, *(models or ())]), settings, seeds, metric, against)
-        result = _compared(train, test, options, design, refit=refit, runs=runs, fresh=fresh)
+        with cluster.running():
+            result = _compared(train, test, options, design, refit=refit, runs=runs, fresh=fresh)
     _show(result, reports, json)
 
 

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from broadsheet.cli.arguments import Data, FeedbackDelay, ModelFolder, OwnModel, read_for
+from broadsheet.cli.cluster import Cluster
 from broadsheet.cli.output import Json, emit_json, print_line, print_table
 from broadsheet.cli.reading import Reading
 from broadsheet.progress import note
@@ -24,6 +25,7 @@ def evaluate(
     own: OwnModel = None,
     *,
     reading: Reading,
+    cluster: Cluster,
     json: Json = False,
 ) -> None:
     """Replay a later log, and measure the model beside `popular`."""
@@ -32,7 +34,8 @@ def evaluate(
 
     rec = load(model, own)
     log = read_for(rec, [data], reading.options())
-    result = evaluate(rec, log, frozen=frozen, feedback_delay=feedback_delay, recall=recall)
+    with cluster.running():
+        result = evaluate(rec, log, frozen=frozen, feedback_delay=feedback_delay, recall=recall)
     for message in result["notes"]:
         note(message)
     if json:
@@ -52,6 +55,7 @@ def predict(
     own: OwnModel = None,
     *,
     reading: Reading,
+    cluster: Cluster,
     json: Json = False,
 ) -> None:
     """Score every candidate of a log. It need not have labels."""
@@ -61,7 +65,8 @@ def predict(
     check_ending(out)
     rec = load(model, own)
     log = read_for(rec, [data], reading.options())
-    protocol = write_predictions(rec, log, out, frozen=frozen, feedback_delay=feedback_delay)
+    with cluster.running():
+        protocol = write_predictions(rec, log, out, frozen=frozen, feedback_delay=feedback_delay)
     count = len(log.impressions.item)
     if json:
         emit_json({"out": out, "candidates": count, "protocol": protocol})
@@ -90,5 +95,7 @@ def print_result(result: dict[str, Any], title: str) -> None:
 def _figure(summary: dict[str, Any], name: str) -> str | None:
     if summary[name] is None:
         return None
+    if summary.get("groups") == 1:
+        return f"{summary[name]:.4f}"
     low, high = summary["intervals"][name]
     return f"{summary[name]:.4f} [{low:.3f}, {high:.3f}]"

@@ -5,9 +5,11 @@ from typing import Annotated, Any
 
 import typer
 
+from broadsheet.cli.cluster import Cluster
 from broadsheet.cli.output import Json, emit_json, print_line, print_table
 from broadsheet.cli.reading import Reading
 from broadsheet.errors import BroadsheetError
+from broadsheet.progress import note
 
 
 def _fitting(help: str, **options: Any) -> Any:
@@ -17,7 +19,7 @@ def _fitting(help: str, **options: Any) -> Any:
 def topics(
     source: Annotated[
         Path,
-        typer.Argument(metavar="MODEL|DATA", help="A saved model, or a folder or zip of texts."),
+        typer.Argument(metavar="MODEL|DATA", help="A saved model, or a table or folder of texts."),
     ],
     report: Annotated[
         Path | None, typer.Option(metavar="FILE.html", help="Also draw them.")
@@ -28,11 +30,12 @@ def topics(
     sweeps: Annotated[int | None, _fitting("Passes over the text; 200 by default.", min=1)] = None,
     stem: Annotated[str | None, _fitting("Stem words of this language, such as english.")] = None,
     stop_words: Annotated[
-        Path | None, _fitting("A UTF-8 file of words to leave out.", metavar="FILE")
+        Path | None, _fitting("A UTF-8 file of more words to leave out.", metavar="FILE")
     ] = None,
     seed: Annotated[int | None, _fitting("0 by default.", min=0)] = None,
     *,
     reading: Reading,
+    cluster: Cluster,
     json: Json = False,
 ) -> None:
     """Top words, share and examples of each topic, and for a model how much readers like it."""
@@ -55,14 +58,19 @@ def topics(
                 "or give a DATA folder."
             )
     else:
-        from broadsheet.data.reading import read
+        from broadsheet.data.reading import read_articles
         from broadsheet.text.counts import WordCounter
+        from broadsheet.text.function_words import function_words
         from broadsheet.topics import LDA
 
-        counter = WordCounter(stem=stem, stop_words=_lines(stop_words))
-        log = read(source, **reading.options())
+        left_out = _lines(stop_words)
+        catalog = read_articles(source, **reading.options())
+        left_out += function_words([article.full_text for article in catalog.articles])
+        counter = WordCounter(stem=stem, stop_words=left_out)
         model = LDA(topics or 20, sweeps=sweeps or 200, seed=seed or 0)
-        result = topic_report.text_topics(log.catalog, model, counter, words, examples)
+        with cluster.running():
+            result = topic_report.text_topics(catalog, model, counter, words, examples)
+        note("These come from the texts alone. For liking, `train --model svd-lda` on votes.")
     if report:
         topic_report.write_report(result, report)
     if json:

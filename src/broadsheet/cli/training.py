@@ -16,6 +16,7 @@ from broadsheet.cli.arguments import (
     parse_settings,
     read_for,
 )
+from broadsheet.cli.cluster import Cluster
 from broadsheet.cli.output import Json, emit_json, print_line, print_table
 from broadsheet.cli.reading import Reading
 from broadsheet.cli.scoring import print_result
@@ -58,6 +59,7 @@ def train(
     ] = 0,
     *,
     reading: Reading,
+    cluster: Cluster,
     json: Json = False,
 ) -> None:
     """Train a model. If interrupted, the same command goes on where it stopped."""
@@ -74,7 +76,8 @@ def train(
     if holdout:
         log, _ = log.split(holdout)
     checkpoints = out.resolve().with_name(f".{out.resolve().name}.checkpoints")
-    rec = training.train(log, kind, preset=preset, checkpoints=checkpoints, **settings)
+    with cluster.running():
+        rec = training.train(log, kind, preset=preset, checkpoints=checkpoints, **settings)
     rec.save(out)
     shutil.rmtree(checkpoints, ignore_errors=True)
     seconds, validation = time.monotonic() - started, rec.facts.validation

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from broadsheet.cli.arguments import Settings, Sources, parse_settings
+from broadsheet.cli.cluster import Cluster
 from broadsheet.cli.output import Json, emit_json, print_line, print_table
 from broadsheet.cli.reading import Reading
 from broadsheet.errors import BroadsheetError
@@ -31,6 +32,7 @@ def tune(
     fresh: Annotated[bool, typer.Option("--fresh", help="Forget finished trials.")] = False,
     *,
     reading: Reading,
+    cluster: Cluster,
     json: Json = False,
 ) -> None:
     """Search for settings on DATA's validation slice. If interrupted, it resumes."""
@@ -49,17 +51,18 @@ def tune(
         if not equals:
             raise BroadsheetError(f"--search {pair!r} has no '='. Write it like dropout=0:0.5.")
         space[key.strip()] = text
-    result = tune(
-        read(*data, **reading.options()),
-        model,
-        preset=preset,
-        settings=settings,
-        search=space,
-        trials=trials,
-        metric=metric,
-        studies=studies,
-        fresh=fresh,
-    )
+    with cluster.running():
+        result = tune(
+            read(*data, **reading.options()),
+            model,
+            preset=preset,
+            settings=settings,
+            search=space,
+            trials=trials,
+            metric=metric,
+            studies=studies,
+            fresh=fresh,
+        )
     if json:
         emit_json(result)
         return

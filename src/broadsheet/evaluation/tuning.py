@@ -5,9 +5,9 @@ import math
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from broadsheet import limits
+from broadsheet import executor, limits
 from broadsheet.data.log import Log
 from broadsheet.errors import BroadsheetError
 from broadsheet.evaluation.comparison.workers import attempt
@@ -67,29 +67,32 @@ def tune(
     if reused := len(done):
         note(f"Reusing {reused} of {trials} trials from {path}; --fresh repeats them.")
 
-    def measure(trial: dict[str, Any]) -> None:
-        tried = {key: value_of(value) for key, value in trial["proposal"].items()}
-        values = registry.configure(kind, preset, base | tried).model_dump(mode="json")
-        trial["settings"] = {key: values[key] for key in ranges}
-        result = train(log, kind, preset=preset, **values).facts.validation
-        if not result or result[metric] is None:
-            raise BroadsheetError(f"The validation slice gives {kind.name} no {metric}.")
-        trial["value"] = result[metric]
-
-    while len(done) < trials:
-        proposal = _proposal(ranges, done, sign, config.seed) if done else {}
-        if proposal is None:
-            note("Every combination has been tried.")
-            break
-        trial = {"trial": len(done), "proposal": proposal, "settings": {}, "value": None}
-        trial["error"] = attempt(measure, trial)
-        if trial["error"] and not done:
-            raise BroadsheetError(f"The starting settings fail. {trial['error']}")
-        done.append(trial)
-        with replacing(path) as draft:
-            draft.write_text(json.dumps({"format": FORMAT, "trials": done}, indent=1), "utf-8")
-        outcome = trial["error"] or f"{metric} {trial['value']:.4f}"
-        note(f"Trial {len(done)} of {trials}: {outcome}")
+    where = executor.current()
+    with where.pool(_perform, _Study(log, kind, preset, base, list(ranges), metric)) as pool:
+        while len(done) < trials:
+            # A round for the workers. Each round begins at a multiple of their number.
+            first = len(done) - len(done) % where.workers
+            planned: list[dict[str, Any]] = []
+            for number in range(len(done), min(first + where.workers, trials)):
+                known, tried = done[:first], [one["proposal"] for one in done + planned]
+                proposal = _proposal(ranges, known, tried, sign, config.seed) if number else {}
+                if proposal is None:
+                    break
+                values = {key: value_of(value) for key, value in proposal.items()}
+                planned.append({"trial": number, "proposal": proposal, "settings": values})
+            if not planned:
+                note("Every combination has been tried.")
+                break
+            for trial, outcome in pool(planned):
+                trial |= _failed(outcome) if isinstance(outcome, BroadsheetError) else outcome
+            if not done and planned[0]["error"]:
+                raise BroadsheetError(f"The starting settings fail. {planned[0]['error']}")
+            done += planned
+            with replacing(path) as draft:
+                draft.write_text(json.dumps({"format": FORMAT, "trials": done}, indent=1), "utf-8")
+            for trial in planned:
+                said = trial["error"] or f"{metric} {trial['value']:.4f}"
+                note(f"Trial {trial['trial'] + 1} of {trials}: {said}")
     best = max((one for one in done if not one["error"]), key=lambda one: sign * one["value"])
     return {
         "model": kind.name,
@@ -104,6 +107,36 @@ def tune(
     }
 
 
+class _Study(NamedTuple):
+    log: Log
+    kind: type[Model[Any]]
+    preset: str
+    base: dict[str, Any]
+    searched: list[str]
+    metric: str
+
+
+def _perform(study: _Study, trial: dict[str, Any]) -> dict[str, Any]:
+    """The trial's settings as the model has them, and its value or its error."""
+    log, kind, preset, base, searched, metric = study
+    outcome: dict[str, Any] = {}
+
+    def measure() -> dict[str, Any]:
+        values = registry.configure(kind, preset, base | trial["settings"]).model_dump(mode="json")
+        outcome["settings"] = {key: values[key] for key in searched}
+        result = train(log, kind, preset=preset, **values).facts.validation
+        if not result or result[metric] is None:
+            raise BroadsheetError(f"The validation slice gives {kind.name} no {metric}.")
+        return {"value": result[metric], "error": None}
+
+    measured = attempt(measure)
+    return outcome | (_failed(measured) if isinstance(measured, BroadsheetError) else measured)
+
+
+def _failed(error: BroadsheetError) -> dict[str, Any]:
+    return {"value": None, "error": str(error)}
+
+
 def _finished(path: Path) -> list[dict[str, Any]]:
     if not path.exists():
         return []
@@ -114,28 +147,27 @@ def _finished(path: Path) -> list[dict[str, Any]]:
 
 
 def _proposal(
-    ranges: dict[str, Any], done: list[dict[str, Any]], sign: int, seed: int
+    ranges: dict[str, Any], done: list[dict[str, Any]], tried: list[Any], sign: int, seed: int
 ) -> dict[str, Any] | None:
     """It follows from the trials so far alone, so a resumed search ends as an unbroken one would.
 
-    None if no untried combination is left.
+    `tried` also holds the proposals that are still running. None if no combination is left.
     """
     import optuna
 
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.WARNING)
-    sampler = optuna.samplers.TPESampler(n_startup_trials=5, seed=(seed + len(done)) % 2**32)
+    sampler = optuna.samplers.TPESampler(n_startup_trials=5, seed=(seed + len(tried)) % 2**32)
     study = optuna.create_study(sampler=sampler, direction="maximize")
     optuna.logging.set_verbosity(verbosity)
     for one in done[1:]:
         value = -math.inf if one["error"] else sign * one["value"]
         past = optuna.trial.create_trial(params=one["proposal"], distributions=ranges, value=value)
         study.add_trial(past)
-    tried = [one["proposal"] for one in done]
     for _ in range(1000):
         if (proposal := study.ask(ranges).params) not in tried:
             return proposal
         # TPE would keep to its favourite, and training it again would give the same figure.
         if study.sampler is sampler:
-            study.sampler = optuna.samplers.RandomSampler((seed + len(done)) % 2**32)
+            study.sampler = optuna.samplers.RandomSampler((seed + len(tried)) % 2**32)
     return None

@@ -1,13 +1,17 @@
-"""A Gibbs chain over the topics of a corpus's tokens, on any number of threads."""
+"""A Gibbs chain over the topics of a corpus's tokens, on any number of threads or workers."""
+
+from functools import partial
 
 import numpy as np
 from scipy import sparse
 from scipy.special import gammaln
 
+from broadsheet import executor, limits
 from broadsheet.arrays import Array, offsets_of
 from broadsheet.topics.lanes import GROUP, LANES, aligned, loop, padded
-from broadsheet.topics.sampler import LOOKAHEAD, State, sweep
-from broadsheet.topics.threads import even_cuts, team, thread_count
+from broadsheet.topics.sampler import LOOKAHEAD, State
+from broadsheet.topics.shards import Shards, Visit, visiting
+from broadsheet.topics.threads import even_cuts, thread_count
 from broadsheet.topics.tilt import Tilt, Workspace, no_tilt
 
 
@@ -21,7 +25,7 @@ class Chain:
 
     Threads take a share of the documents each, and go through the parts of the vocabulary in
     turn, never two in one part. So only the topics' totals are ever out of date, and the result
-    depends on the seed and the number of threads alone.
+    depends on the seed and the number of threads alone. A cluster's workers act as threads.
     """
 
     def __init__(
@@ -38,6 +42,8 @@ class Chain:
         self.lengths, self._uses = counts.sum(axis=1), counts.sum(axis=0)
         self._offsets = offsets_of(self.lengths)
         self.tokens = int(self._offsets[-1])
+        if threads is None and (where := executor.current()).remote:
+            threads = min(where.workers, limits.MAX_TOPIC_THREADS)
         self.threads = thread_count(threads, self.tokens)
         self._cuts = even_cuts(self._offsets, self.threads).tolist()
         self._random = np.random.default_rng(seed)
@@ -45,16 +51,20 @@ class Chain:
         self.state = self._lay_out(counts)
         self._totals = np.zeros(padded(n_topics), np.int32)
         _tally(self.state.topics, np.array([0, self.tokens]), self._totals[None])
-        self._workspaces = [self.workspace() for _ in range(self.threads)]
+        self.workspace = partial(_workspace, n_topics, self._longest)
 
     def sweep(self, times: int = 1, tilt: Tilt | None = None) -> None:
         """Draw every token's topic anew."""
         tilt = no_tilt() if tilt is None else tilt
-        with team(self.threads) as run:
+        shards = Shards(self.state, tilt, self.workspace, self._cuts, self._rows, self._lists)
+        count = self.threads
+        with visiting(shards) as make:
             for seed in self._random.integers(2**64, size=times, dtype=np.uint64):
-                for turn in range(self.threads):
-                    changes = run(lambda thread: self._visit(tilt, thread, turn, seed))  # noqa: B023
-                    self._totals += sum(changes)
+                for turn in range(count):
+                    visits = [
+                        Visit(at, (at + turn) % count, seed, self._totals) for at in range(count)
+                    ]
+                    self._totals += sum(make(visits))
 
     def assignments(self, document: int) -> tuple[Array, Array]:
         """The word and the topic of each of a document's tokens."""
@@ -113,25 +123,6 @@ class Chain:
         )
         return float(joint / self.tokens)
 
-    def workspace(self) -> Workspace:
-        width = padded(self.n_topics)
-        factors = aligned(width)
-        factors[: self.n_topics] = 1
-        sums = aligned(max(width, self._longest) + 2 * GROUP)
-        # The Hessian's pages take no memory until a second-order factor writes to them.
-        hessian, known = aligned(self.n_topics, width), np.zeros(self.n_topics, np.bool_)
-        return Workspace(aligned(width), factors, aligned(width + LANES), sums, hessian, known)
-
-    def _visit(self, tilt: Tilt, thread: int, turn: int, seed: np.uint64) -> Array:
-        """Sweep one thread's documents in one part, and return the change to the totals."""
-        work = self._workspaces[thread]
-        work.factors[: self.n_topics], work.factors[self.n_topics :] = 1, 0
-        totals = aligned(len(self._totals)).view(np.int32)
-        totals[:] = self._totals
-        documents = self._cuts[thread], self._cuts[thread + 1]
-        sweep(self.state, tilt, work, totals, documents, (thread + turn) % self.threads, seed)
-        return totals - self._totals
-
     def _lay_out(self, counts: sparse.csr_array) -> State:
         rare, parts, width = self._uses <= self._longest, self.threads, padded(self.n_topics)
         # Dealing words out by frequency, back and forth, gives each part as many tokens.
@@ -141,6 +132,8 @@ class Chain:
         self._words, frequent = np.lexsort((-self._uses, part, rare)), int((~rare).sum())
         number = (np.argsort(self._words) - rare * frequent).astype(np.uint32)
         list_offsets = offsets_of(-(-self._uses[self._words[frequent:]] // LANES) * LANES)
+        self._rows = offsets_of(np.bincount(part[~rare], minlength=parts)).tolist()
+        self._lists = list_offsets[offsets_of(np.bincount(part[rare], minlength=parts))].tolist()
         absent = aligned(width)
         absent[self.n_topics :] = -np.inf
         state = State(
@@ -162,6 +155,16 @@ class Chain:
         run = 2 * part + rare
         _place(state, counts.indptr, counts.indices, counts.data, run, number, filled, ends)
         return state
+
+
+def _workspace(n_topics: int, longest: int) -> Workspace:
+    width = padded(n_topics)
+    factors = aligned(width)
+    factors[:n_topics] = 1
+    sums = aligned(max(width, longest) + 2 * GROUP)
+    # The Hessian's pages take no memory until a second-order factor writes to them.
+    hessian, known = aligned(n_topics, width), np.zeros(n_topics, np.bool_)
+    return Workspace(aligned(width), factors, aligned(width + LANES), sums, hessian, known)
 
 
 def _rising(prior: float, counts: Array) -> Array:

@@ -21,6 +21,9 @@ def thread_count(asked: int | None, tokens: int) -> int:
     if asked is not None:
         return asked
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    # A worker of a cluster is told in this way that it has one core.
+    if (allowed := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
+        cores = min(cores or 1, int(allowed))
     return max(1, min(cores or 1, math.isqrt(tokens // _TOKENS_PER_TASK)))
 
 

@@ -100,7 +100,7 @@ def test_an_interrupted_comparison_resumes(logs, tmp_path, monkeypatch):
         performed.append((run.entry.name, run.seed))
         if len(performed) == 3:
             raise KeyboardInterrupt
-        perform(run, *arguments)
+        return perform(run, *arguments)
 
     def compare(**options):
         return bs.compare(*logs, "random,recent", seeds=2, runs=tmp_path, **options)

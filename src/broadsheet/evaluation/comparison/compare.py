@@ -1,18 +1,19 @@
 """Training and measuring every model with every seed."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from broadsheet import limits
+from broadsheet import executor, limits
 from broadsheet.data.impressions import UNLABELLED
 from broadsheet.data.log import Log
 from broadsheet.errors import BroadsheetError
 from broadsheet.evaluation.comparison.entries import Choices, Entry, differences, entries_of
-from broadsheet.evaluation.comparison.runs import Run, encode_in_advance
+from broadsheet.evaluation.comparison.runs import Record, Run, encode_in_advance
 from broadsheet.evaluation.comparison.summary import summarise_runs
-from broadsheet.evaluation.comparison.workers import Workers, attempt
+from broadsheet.evaluation.comparison.workers import Processes, attempt
 from broadsheet.evaluation.identity import kept_in, key_of, log_key
 from broadsheet.metrics.ranking import NAMES
 from broadsheet.models.registry import choices
@@ -41,7 +42,8 @@ def compare(
     Finished runs are kept in the folder `runs`, and used again unless `fresh`.
 
     `isolate` gives each run a process of its own, which measures its memory and contains a crash.
-    As with any use of multiprocessing, a script then needs `if __name__ == "__main__":`.
+    As with any use of multiprocessing, a script then needs `if __name__ == "__main__":`. Inside
+    `cluster`, each worker takes a run at a time.
     """
     entries = entries_of(models, settings or {}, refit)
     check_options(entries, seeds, metric, against)
@@ -92,21 +94,41 @@ def check_options(entries: list[Entry], seeds: int, metric: str, against: str | 
 
 
 def _perform(runs: list[Run], train: Log, test: Log, isolate: bool) -> list[dict[str, Any]]:
-    entries = [run.entry for run in runs]
-    call = attempt
-    if isolate:
-        call = Workers(_modules(entries)).attempt
+    entries, where = [run.entry for run in runs], executor.current()
+    if isolate and not where.remote:
+        where = Processes(_modules(entries))
     pretrained = [one.settings for one in entries if one.settings["encoder"] == "pretrained"]
-    for encoder in {settings["encoder_model"] for settings in pretrained}:
-        # If this fails, so do the runs that need it, and they say why.
-        call(encode_in_advance, train, test, encoder)
-    failures = []
-    for number, run in enumerate(runs, 1):
-        note(f"Run {number} of {len(runs)}: {run.entry.name}, seed {run.seed}")
-        if not run.is_done and (error := call(run.perform, train, test, isolate)) is not None:
-            note(f"{run.entry.name} failed with seed {run.seed}: {error}")
-            failures.append({"model": run.entry.name, "seed": run.seed, "error": error})
-    return failures
+    # From here, a cluster's workers share the encoding. If it fails, the runs say why.
+    encoding = executor.Executor() if where.remote else where
+    with encoding.pool(partial(attempt, encode_in_advance), (train, test)) as pool:
+        list(pool({settings["encoder_model"] for settings in pretrained}))
+
+    # Equal runs under two names share a folder.
+    distinct = {run.folder: run for run in reversed(runs)}
+    errors: dict[Path, str] = {}
+
+    def announced() -> Iterator[Run]:
+        for number, run in enumerate(runs, 1):
+            note(f"Run {number} of {len(runs)}: {run.entry.name}, seed {run.seed}")
+            if distinct[run.folder] is run and not run.is_done:
+                yield run
+
+    with where.pool(_attempt_run, (train, test, isolate), fresh=isolate) as pool:
+        for run, record in pool(announced()):
+            if isinstance(record, BroadsheetError):
+                note(f"{run.entry.name} failed with seed {run.seed}: {record}")
+                errors[run.folder] = str(record)
+            else:
+                run.keep(record)
+    return [
+        {"model": run.entry.name, "seed": run.seed, "error": errors[run.folder]}
+        for run in runs
+        if run.folder in errors
+    ]
+
+
+def _attempt_run(shared: tuple[Log, Log, bool], run: Run) -> Record | BroadsheetError:
+    return attempt(run.perform, *shared)
 
 
 def _modules(entries: list[Entry]) -> list[str]:

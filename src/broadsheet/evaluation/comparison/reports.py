@@ -130,23 +130,25 @@ def _frame(result: dict[str, Any]) -> pl.DataFrame:
 def _latex(page: Page) -> str:
     def line(cells: Sequence[str], bold: Sequence[int] = ()) -> str:
         texts = [cell.translate(str.maketrans(_LATEX)) for cell in cells]
+        texts = [re.sub(r"^-(?=[\d.]+$)", "$-$", text) for text in texts]
         marked = [rf"\textbf{{{text}}}" if at in bold else text for at, text in enumerate(texts)]
         return " & ".join(marked)
 
-    comments = [r"Needs \usepackage{booktabs}.", page.heading, *page.remarks]
+    comments = [r"Needs \usepackage{booktabs,graphicx}.", page.heading, *page.remarks]
     lines = [f"% {' '.join(comment.split())}" for comment in comments]
     for table in page.tables:
         others = "r" * (len(table.columns) - 1) if table.numeric else "lp{0.5\\linewidth}"
         lines += [
-            *("", r"\begin{table}", r"\centering\footnotesize"),
+            *("", r"\begin{table}", r"\centering\footnotesize\setlength{\tabcolsep}{4pt}"),
             rf"\caption{{{line([f'{table.title}. {table.caption}'.strip()])}}}",
+            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             *(rf"\begin{{tabular}}{{l{others}}}", r"\toprule"),
             *(line(table.columns) + r" \\", r"\midrule"),
             *(
                 line(row, [column for where, column in table.bold if where == at]) + r" \\"
                 for at, row in enumerate(table.rows)
             ),
-            *(r"\bottomrule", r"\end{tabular}", r"\end{table}"),
+            *(r"\bottomrule", r"\end{tabular}}", r"\end{table}"),
         ]
     return "\n".join([*lines, ""])
 

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -28,6 +28,11 @@ from broadsheet.text.vectors import TextVectors
 FORMAT = 1
 LATENCY_CANDIDATES = 100
 _LATENCY_QUERIES = 15
+
+
+class Record(NamedTuple):
+    facts: dict[str, Any]
+    groups: pl.DataFrame
 
 
 @dataclass(frozen=True)
@@ -67,7 +72,7 @@ class Run:
         for folder in (self.folder, self.checkpoints):
             shutil.rmtree(folder, ignore_errors=True)
 
-    def perform(self, earlier: Log, later: Log, alone: bool) -> None:
+    def perform(self, earlier: Log, later: Log, alone: bool) -> Record:
         """`alone` says that this process does nothing else, so its peak memory is the run's."""
         entry, kind = self.entry, self.entry.kind
         if isinstance(entry.model, str) and ".py:" in entry.model and code_key(kind) != entry.code:
@@ -107,17 +112,21 @@ class Run:
             "latency_ms": latency,
             "peak_mb": _peak_megabytes() if alone else None,
         }
+        shutil.rmtree(self.checkpoints, ignore_errors=True)
+        return Record(facts, groups)
+
+    def keep(self, record: Record) -> None:
+        """Apart from `perform`, which may run on another machine."""
         with replacing(self.folder) as draft:
             draft.mkdir()
-            groups.write_parquet(draft / "groups.parquet")
-            (draft / "run.json").write_text(json.dumps(facts, indent=2), "utf-8")
-        shutil.rmtree(self.checkpoints, ignore_errors=True)
+            record.groups.write_parquet(draft / "groups.parquet")
+            (draft / "run.json").write_text(json.dumps(record.facts, indent=2), "utf-8")
 
 
-def encode_in_advance(earlier: Log, later: Log, encoder: str | None) -> None:
+def encode_in_advance(logs: tuple[Log, Log], encoder: str | None) -> None:
     """Fill the sentence encoder's cache, so that the first model does not pay for the others."""
-    pretrained = TextVectors.from_encoder(earlier.catalog, encoder).pretrained
-    leads = [one.lead for log in (earlier, later) for one in log.catalog.articles if one.lead]
+    pretrained = TextVectors.from_encoder(logs[0].catalog, encoder).pretrained
+    leads = [one.lead for log in logs for one in log.catalog.articles if one.lead]
     if pretrained and leads:
         pretrained.encode(leads)
 

@@ -66,7 +66,7 @@ def scoring_times(
     for entry in entries:
         note(f"Timing {entry.name}")
         if (error := attempt(time_one, entry)) is not None:
-            failures.append({"model": entry.name, "error": error})
+            failures.append({"model": entry.name, "error": str(error)})
             notes.append(f"FAILED {entry.name}: {error}")
     if not timed:
         raise BroadsheetError(f"Every model failed. {failures[0]['model']}: {failures[0]['error']}")

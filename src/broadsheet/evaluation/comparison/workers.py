@@ -7,31 +7,35 @@ import signal
 import sys
 import threading
 import traceback
-from collections.abc import Callable, Iterable
-from contextlib import redirect_stdout
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, redirect_stdout
 from multiprocessing.connection import Connection
 from typing import Any
 
 from broadsheet.errors import BroadsheetError
+from broadsheet.executor import Executor, Part, Pool, Result, Shared, WorkerLost
 from broadsheet.progress import logger, note
 
 
-def attempt(call: Callable[..., object], *arguments: Any) -> str | None:
-    """Call it here, and return what went wrong, if anything did."""
+def attempt(call: Callable[..., Result], *arguments: Any) -> Result | BroadsheetError:
+    """Call it here. Whatever goes wrong is returned, in one line."""
     try:
         # A model's own prints must not end up in a result on stdout.
         with redirect_stdout(sys.stderr):
-            call(*arguments)
+            return call(*arguments)
     except BroadsheetError as error:
-        return str(error)
+        return BroadsheetError(str(error))
     except Exception as error:
         where = traceback.extract_tb(error.__traceback__)[-1]
-        return f"{type(error).__name__}: {error} ({where.filename}, line {where.lineno})"
-    return None
+        cause = f"{type(error).__name__}: {error}"
+        return BroadsheetError(f"{cause} ({where.filename}, line {where.lineno})")
 
 
-class Workers:
-    """A fresh process for each call, forked from a server that has imported the libraries once."""
+class Processes(Executor):
+    """Its pool gives each part in turn a new process, and needs no Ray.
+
+    They are forked from a server that has imported the libraries once.
+    """
 
     def __init__(self, modules: Iterable[str]) -> None:
         forks = "forkserver" in multiprocessing.get_all_start_methods()
@@ -40,7 +44,13 @@ class Workers:
             self._context.set_forkserver_preload([*modules, f"{__package__}.preload"])
         self._said: set[str] = set()
 
-    def attempt(self, call: Callable[..., object], *arguments: Any) -> str | None:
+    @contextmanager
+    def pool(
+        self, function: Callable[[Shared, Part], Result], shared: Shared, *, fresh: bool = False
+    ) -> Iterator[Pool[Part, Result]]:
+        yield lambda parts: ((part, self._call(function, shared, part)) for part in parts)
+
+    def _call(self, call: Callable[..., object], *arguments: Any) -> Any:
         ours, theirs = self._context.Pipe(duplex=False)
         process = self._context.Process(target=_work, args=(theirs, call, arguments))
         process.start()
@@ -53,14 +63,14 @@ class Workers:
                 finished, message = ours.recv()
                 if finished:
                     process.join(5)
-                    return None if message is None else str(message)
+                    return message
                 if message not in self._said:
                     self._said.add(message)
                     note(message)
         except EOFError:
             process.join()
             hint = ", as when memory runs out" if process.exitcode == -9 else ""
-            return f"Its process ended with code {process.exitcode}{hint}."
+            return WorkerLost(f"Its process ended with code {process.exitcode}{hint}.")
         finally:
             process.terminate()
             process.join(5)
@@ -83,7 +93,7 @@ def _work(parent: Connection, call: Callable[..., object], arguments: tuple[Any,
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     logger.handlers, logger.propagate = [_Forward(parent)], False
     threading.Thread(target=_end_with_parent, daemon=True).start()
-    parent.send((True, attempt(call, *arguments)))
+    parent.send((True, call(*arguments)))
 
 
 def _end_with_parent() -> None:
