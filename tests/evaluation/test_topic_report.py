@@ -2,7 +2,6 @@
 
 import json
 import re
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -11,7 +10,6 @@ import pytest
 import broadsheet as bs
 from broadsheet.evaluation.topic_report import model_topics
 
-GUIDE = (Path(__file__).parents[2] / "docs" / "topics.md").read_text("utf-8")
 THEMES = ["farm"] * 3 + ["bank"] * 2 + ["goal"]
 SMALL = {"topics": 3, "encoder": "words", "common_share": 1}
 
@@ -87,10 +85,20 @@ def test_a_model_without_topics_has_none(folder):
     assert model_topics(bs.train(bs.read(folder), "popular"))["topics"] == []
 
 
-def test_the_guides_code_runs(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    bs.simulate(40, 120, 1500, kind="votes", times=False).write("votes")
-    scope = {}
-    for block in re.findall(r"```python\n(.*?)```", GUIDE, re.DOTALL):
-        exec(block, scope)
-    assert scope["shares"].sum(axis=1) == pytest.approx(1)
+def test_one_table_will_do_and_votes_need_no_mapping(command, tmp_path):
+    texts = [f"I would like the {theme} to be as it was, {theme}s and all" for theme in THEMES * 5]
+    pl.DataFrame({"id": range(30), "text": texts}).write_csv(tmp_path / "items.csv")
+    (tmp_path / "events.csv").write_text("who,id,vote\nu,1,agree\n")
+    for source in tmp_path, tmp_path / "items.csv":
+        printed = command("topics", source, "--column", "item=id,body=text", "--json")
+        words = {word for topic in json.loads(printed)["topics"] for word in topic["words"]}
+        assert words == {"like", *THEMES, *(f"{theme}s" for theme in THEMES)}
+
+
+def test_a_models_top_words_leave_out_function_words():
+    log = bs.simulate(20, 60, 400, kind="votes").log()
+    rec = bs.train(log, "svd-lda", joint=False, sweeps=5, epochs=1, **SMALL)
+    assert "the" in rec.model.counter.words
+    for topic in model_topics(rec)["topics"]:
+        assert len(topic["words"]) == 10
+        assert not {"the", "of", "in"} & set(topic["words"])

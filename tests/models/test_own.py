@@ -49,13 +49,38 @@ def test_a_file_may_import_its_neighbour(place, tmp_path):
         (
             "from broadsheet.models.base import Model\nclass Mine(Model): pass",
             "Mine",
-            "fit and score and config_type",
+            "fit and score",
         ),
     ],
 )
 def test_mistakes_are_named(place, source, name, message):
     with pytest.raises(bs.BroadsheetError, match=message):
         registry.model_type(place(source, name))
+
+
+BARE = """
+import numpy as np
+from broadsheet.models.base import Model
+
+class Mine(Model):
+    def fit(self, data):
+        self.counts = np.bincount(data.impressions.item, minlength=20).astype(np.float32)
+
+    def score(self, batch):
+        return self.counts[batch.items]
+"""
+
+
+def test_a_files_only_model_needs_no_name_and_no_config(place):
+    rec = bs.train(bs.simulate(5, 20, 40).log(), place(BARE).removesuffix(":Mine"), seed=3)
+    assert (rec.model.name, rec.model.config.seed) == ("Mine", 3)
+
+
+def test_a_model_that_would_lose_what_it_learned_is_not_saved(place, tmp_path):
+    rec = bs.train(bs.simulate(5, 20, 40).log(), place(BARE))
+    with pytest.raises(bs.BroadsheetError, match=r"lose self\.counts\. Give it `dump"):
+        rec.save(tmp_path / "model")
+    assert not (tmp_path / "model").exists()
 
 
 def test_a_missing_file_is_named(tmp_path):

@@ -5,9 +5,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from broadsheet.data.catalog import Catalog
 from broadsheet.data.contents import Contents
 from broadsheet.data.formats.ebnerd import read_ebnerd
-from broadsheet.data.formats.folder import Folder, opened
+from broadsheet.data.formats.folder import File, Folder, opened
 from broadsheet.data.formats.mind import read_knowledge, read_mind
 from broadsheet.data.formats.own import from_tables
 from broadsheet.data.formats.sheets import read_table, table_names
@@ -55,6 +56,20 @@ def read(
             "its events name. To train a model that serves them, also give their files."
         )
     return log
+
+
+def read_articles(path: Path, **options: Any) -> Catalog:
+    """The articles of a folder, a zip or one table. Your own events are left unread."""
+    chosen, path = ReadOptions.of(**options), path.expanduser()
+
+    def articles(items: File) -> Catalog:
+        return from_tables(read_table(items, "items", chosen), None, None, chosen).catalog
+
+    if path.is_file() and f"items{path.suffix.lower()}" in table_names("items"):
+        return articles(File(path, str(path)))
+    if path.is_dir() and (items := Folder(path, str(path)).find(*table_names("items"))):
+        return articles(items)
+    return read(path, **options).catalog
 
 
 def _read_store(location: str | PathLike[str], options: ReadOptions) -> Log:

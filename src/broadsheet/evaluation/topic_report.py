@@ -13,6 +13,7 @@ from broadsheet.files import replacing
 from broadsheet.models.factor.topical import TopicalModel
 from broadsheet.recommender.recommender import Recommender
 from broadsheet.text.counts import WordCounter
+from broadsheet.text.function_words import function_words
 
 if TYPE_CHECKING:
     from broadsheet.topics.estimator import TopicModel
@@ -35,7 +36,11 @@ def model_topics(rec: Recommender, words: int = 10, examples: int = 3) -> dict[s
         model = next((part for part in parts if isinstance(part, TopicalModel)), None)
         if model is None:
             return {"topics": [], "groups": [], "unit": None, "curve": [], "articles": 0}
-        tops = model.topic_words(np.arange(model.config.topics), words)
+        dull = function_words([article.full_text for article in rec.catalog.articles[:2000]])
+        tops = [
+            ([word for word in top if word not in dull] or top)[:words]
+            for top in model.topic_words(np.arange(model.config.topics), words + len(dull))
+        ]
         result = _summary(rec.catalog, model.topic_shares(), tops, examples)
         groups = model.groups.names
         liking = model.topic_vectors @ model.group_readers.T * (model.ratings.spread or 1)
@@ -77,6 +82,10 @@ def write_report(result: dict[str, Any], path: str | Path) -> None:
     likings = [value for topic in result["topics"] for value in topic["liking"].values()]
     page = environment.get_template("topics.html").render(
         **result,
+        by_liking=sorted(
+            (topic for topic in result["topics"] if topic["words"] and topic["liking"]),
+            key=lambda topic: -topic["liking"][result["groups"][0]],
+        ),
         largest=max([1e-9, *(topic["share"] for topic in result["topics"])]),
         strongest=max([1e-9, *map(abs, likings)]),
         plot=base64.b64encode(_plot(result["curve"])).decode(),

@@ -15,7 +15,7 @@ from broadsheet.models.base import Config, Model
 
 
 def load_class(place: str, reserved: Collection[str]) -> type[Model[Any]]:
-    """Run the file of `FILE.py:CLASS`. Only a place that the user typed may be passed here."""
+    """Run the file of `FILE.py[:CLASS]`. Only a place that the user typed may be given."""
     file, _, attribute = place.rpartition(".py")
     path, attribute = Path(f"{file}.py").expanduser(), attribute.removeprefix(":")
     if not path.is_file():
@@ -26,16 +26,18 @@ def load_class(place: str, reserved: Collection[str]) -> type[Model[Any]]:
         for name, value in vars(module).items()
         if isinstance(value, type) and issubclass(value, Model)
     }
+    own = [name for name, value in models.items() if value.__module__ == module.__name__]
+    if not attribute and len(own) == 1:
+        attribute = own[0]
     if attribute not in models:
-        own = [name for name, value in models.items() if value.__module__ == module.__name__]
         fix = f"Try {path}:{own[-1]}." if own else "Subclass Model or NeuralModel there."
         raise BroadsheetError(f"{path} has no model class {attribute!r}. {fix}")
     model = models[attribute]
-    lacking = sorted(model.__abstractmethods__) + ["config_type"] * (
-        not hasattr(model, "config_type")
-    )
-    if lacking:
+    if lacking := sorted(model.__abstractmethods__):
         raise BroadsheetError(f"{place} must define {' and '.join(lacking)}.")
+    if not hasattr(model, "config_type"):
+        model.config_type = type(f"{attribute}Config", (Config,), {"__module__": module.__name__})
+        setattr(module, model.config_type.__name__, model.config_type)
     if "name" not in vars(model):
         model.name = model.__name__
     if "summary" not in vars(model):

@@ -57,6 +57,7 @@ def _has_manifest(folder: Path) -> bool:
 
 def save(rec: Recommender, folder: Path) -> None:
     check_target(folder)
+    _check_dumped(rec.model)
     arrays: dict[str, Array] = {}
     state = {
         "model": rec.model.dump(),
@@ -148,6 +149,18 @@ def _assemble(folder: Path, manifest: dict[str, Any], kind: type[Model[Any]]) ->
     rec = Recommender(model, baseline, activity, Facts(**manifest["facts"]))
     rec.intake.restore(state["event_ids"])
     return rec
+
+
+def _check_dumped(model: Model[Any]) -> None:
+    """A researcher's model that learns something and has no `dump` could never be loaded."""
+    kind = type(model)
+    if kind.dump is Model.dump:
+        learned = vars(model).keys() - vars(kind(model.config, model.context)).keys()
+        if lost := sorted(name for name in learned if not hasattr(kind, name)):
+            raise BroadsheetError(
+                f"Saving {kind.name} would lose self.{lost[0]}. Give it `dump(self)`, which "
+                "returns a dict of arrays and JSON values, and `restore(self, saved)`."
+            )
 
 
 def _name_of(model: Model[Any]) -> str:
