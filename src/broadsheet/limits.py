@@ -27,6 +27,11 @@ DAYS_AHEAD = 30
 # A worksheet is loaded as one block, from A1 to its furthest cell.
 SHEET_CELLS = 50_000_000
 
+# A saved model. Its arrays and tables must fit in the memory that is free.
+MANIFEST_BYTES = 16 * 2**20
+MODEL_STATE_BYTES = 2**30  # vocabularies, trees and all else that is no array
+MODEL_FILE_BYTES = 2**40
+
 # Comparisons and searches.
 COMPARED_SEEDS = 1_000
 TIMED_CANDIDATES = 100_000

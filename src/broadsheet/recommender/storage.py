@@ -11,7 +11,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 import safetensors.numpy
+from pydantic import TypeAdapter
 
+from broadsheet import limits
 from broadsheet.arrays import Array
 from broadsheet.data.catalog import Catalog
 from broadsheet.data.ids import Ids
@@ -21,6 +23,7 @@ from broadsheet.files import replacing
 from broadsheet.models import registry
 from broadsheet.models.base import Context, Model
 from broadsheet.models.plain import Popular, PopularConfig
+from broadsheet.recommender import vetting
 from broadsheet.recommender.recommender import Facts, Recommender
 from broadsheet.signals.activity import Activity
 from broadsheet.text.vectors import TextVectors
@@ -29,6 +32,7 @@ FORMAT = 1
 MANIFEST = "manifest.json"
 _LITTER = (".DS_Store", "Thumbs.db")
 _FILES = ("state.json", "arrays.safetensors", "items.parquet", "users.parquet", "readers.parquet")
+_MOST_BYTES = {"state.json": limits.MODEL_STATE_BYTES}
 
 
 def check_target(folder: Path) -> None:
@@ -93,6 +97,8 @@ def load(folder: str | Path, model: type[Model[Any]] | str | None = None) -> Rec
     manifest = read_manifest(folder)
     for name in _FILES:
         path = folder / name
+        if path.is_file():
+            vetting.check_file(path, _MOST_BYTES.get(name, limits.MODEL_FILE_BYTES))
         if not path.is_file() or _checksum(path) != manifest["checksums"].get(name):
             raise BroadsheetError(f"{path} is missing, cut short or altered. Copy the model again.")
     # A folder may name a built-in model only: what it says must never choose code to run.
@@ -107,21 +113,25 @@ def load(folder: str | Path, model: type[Model[Any]] | str | None = None) -> Rec
         return _assemble(folder, manifest, kind)
     except BroadsheetError:
         raise
-    except Exception as error:
-        raise BroadsheetError(f"{folder} is not a valid {kind.name} model: {error!r}") from error
+    except (Exception, pl.exceptions.PanicException) as error:
+        cause = f"{type(error).__name__}: {str(error)[:300]}"
+        raise BroadsheetError(
+            f"{folder} is not a valid {kind.name} model ({cause}). Copy or train it again."
+        ) from error
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
     path = folder / MANIFEST
     if not path.is_file():
         raise BroadsheetError(f"{folder} is not a model: it has no {MANIFEST}. Run `train` first.")
+    vetting.check_file(path, limits.MANIFEST_BYTES)
     try:
         manifest: dict[str, Any] = json.loads(path.read_bytes())
         newer = manifest["format"] > FORMAT
         if not newer:
             manifest |= {"model": str(manifest["model"]), "checksums": dict(manifest["checksums"])}
     except (ValueError, KeyError, TypeError, RecursionError) as error:
-        raise BroadsheetError(f"{path} is damaged ({error!r}). Copy the model again.") from None
+        raise BroadsheetError(f"{path} is damaged ({error}). Copy the model again.") from None
     if newer:
         raise BroadsheetError(
             f"{folder} has model format {manifest['format']}, and this release reads up to "
@@ -131,23 +141,27 @@ def read_manifest(folder: Path) -> dict[str, Any]:
 
 
 def _assemble(folder: Path, manifest: dict[str, Any], kind: type[Model[Any]]) -> Recommender:
-    arrays = safetensors.numpy.load_file(folder / "arrays.safetensors")
+    arrays = vetting.read_arrays(folder / "arrays.safetensors")
     state = json.loads(
         (folder / "state.json").read_bytes(),
         object_hook=lambda node: arrays[node["$array"]] if "$array" in node else node,
     )
-    catalog = Catalog.from_frame(pl.read_parquet(folder / "items.parquet", glob=False))
+    items = vetting.read_table(folder / "items.parquet", Catalog().to_frame().schema)
+    catalog = Catalog.from_frame(items)
     readers = Readers()
-    readers.ids = Ids(pl.read_parquet(folder / "readers.parquet", glob=False)["user"])
-    readers.table = pl.read_parquet(folder / "users.parquet", glob=False)
+    readers.ids = Ids(vetting.read_table(folder / "readers.parquet", readers.table.schema)["user"])
+    readers.table = vetting.read_table(folder / "users.parquet", readers.table.schema)
     context = Context(catalog, readers, TextVectors.restore(catalog, state["text"]))
     model = kind(registry.configure(kind, "default", manifest["config"]), context)
     model.restore(state["model"])
     baseline, activity = Popular(PopularConfig(), context), Activity()
     baseline.restore(state["baseline"])
     activity.restore(state["activity"], len(catalog))
-    rec = Recommender(model, baseline, activity, Facts(**manifest["facts"]))
+    rec = Recommender(
+        model, baseline, activity, TypeAdapter(Facts).validate_python(manifest["facts"])
+    )
     rec.intake.restore(state["event_ids"])
+    vetting.try_out(rec)
     return rec
 
 
@@ -172,7 +186,7 @@ def _name_of(model: Model[Any]) -> str:
 
 def _without_arrays(node: Any, arrays: dict[str, Array], path: str) -> Any:
     if isinstance(node, np.ndarray):
-        if node.dtype.kind == "f" and not np.isfinite(node).all():
+        if not vetting.is_finite(node):
             raise BroadsheetError(f"The model holds NaN or infinity in {path}, and was not saved.")
         arrays[path] = np.asarray(node, order="C")
         return {"$array": path}

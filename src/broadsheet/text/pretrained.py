@@ -3,6 +3,7 @@
 import hashlib
 import math
 import os
+import re
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing
@@ -56,6 +57,22 @@ class SentenceEncoder:
         # The hub's cache keeps each file in a folder named after its commit.
         return cls(name, Path(config).parent.name)
 
+    @classmethod
+    def restore(cls, name: str, revision: str) -> "SentenceEncoder":
+        """A saved model may be a stranger's, and must not choose what is fetched or read."""
+        encoder = cls(name, revision)
+        if not re.fullmatch("[0-9a-f]{40}", revision):
+            raise ValueError("the encoder's revision is no digest")
+        built_in = name in (ENGLISH, MULTILINGUAL) and not Path(name).exists()
+        # Only an encoder that the user has chosen on this machine can have left a cache.
+        chosen = name == os.environ.get("BROADSHEET_ENCODER") or encoder._cache_path().exists()
+        if not (built_in or chosen):
+            raise BroadsheetError(
+                f"This model reads articles with the encoder {name!r}, which you have not used "
+                "here. If you trust it, set the variable BROADSHEET_ENCODER to that name."
+            )
+        return encoder
+
     def encode(self, texts: Sequence[str], device: str = "auto") -> Array:
         """Unit vectors, rounded to half precision so that cached and fresh ones are equal."""
         keys = [hashlib.blake2b(text.encode(), digest_size=16).digest() for text in texts]
@@ -94,11 +111,14 @@ class SentenceEncoder:
                 )
             yield chunk, vectors.float().cpu().numpy()
 
-    def _open_cache(self) -> sqlite3.Connection:
+    def _cache_path(self) -> Path:
         root = os.environ.get("BROADSHEET_CACHE") or platformdirs.user_cache_dir("broadsheet")
-        Path(root).mkdir(parents=True, exist_ok=True)
         label = hashlib.sha256(f"{self.name}@{self.revision}/{MAX_TOKENS}".encode()).hexdigest()
-        cache = sqlite3.connect(Path(root) / f"vectors-{label[:16]}.sqlite", timeout=60)
+        return Path(root) / f"vectors-{label[:16]}.sqlite"
+
+    def _open_cache(self) -> sqlite3.Connection:
+        (path := self._cache_path()).parent.mkdir(parents=True, exist_ok=True)
+        cache = sqlite3.connect(path, timeout=60)
         cache.execute("CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB)")
         return cache
 

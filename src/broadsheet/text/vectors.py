@@ -70,7 +70,7 @@ class TextVectors:
     def restore(
         cls, catalog: Catalog, saved: dict[str, Any], device: str = "auto"
     ) -> "TextVectors":
-        pretrained = SentenceEncoder(**saved["pretrained"]) if saved["pretrained"] else None
+        pretrained = SentenceEncoder.restore(**saved["pretrained"]) if saved["pretrained"] else None
         text = cls(catalog, pretrained, device)
         if saved["latent"]:
             from broadsheet.text.latent import LatentEncoder

@@ -1,5 +1,6 @@
 """LightGBM's trees as flat arrays: quick on a hundred rows, and with a share for each column."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ from broadsheet.compiled import kernel
 
 _NODE = np.dtype([("threshold", "f4"), ("column", "u4"), ("left", "u4"), ("value", "f4")])
 _ROWS_AT_ONCE = 128
+_SIDES = ("left_child", "right_child")
+_FIELDS = (*_SIDES, "threshold", "split_feature", "internal_value", "leaf_value")
 
 
 class Forest:
@@ -19,29 +22,22 @@ class Forest:
     """
 
     def __init__(self, text: str, columns: int) -> None:
-        import lightgbm
-
         self.text = text
         nodes: list[Any] = []
         roots, depths = [], []
-        trees = lightgbm.Booster(model_str=text).dump_model()["tree_info"] if text else []
-        for tree in trees:
+        for tree in _trees_of(text):
             roots.append(first := len(nodes))
-            waiting = [(tree["tree_structure"], 0)]
-            for node, depth in waiting:  # grows as it is walked, breadth first
-                if "leaf_value" in node:
-                    nodes.append((np.inf, 0, len(nodes), node["leaf_value"]))
+            # A leaf is written as the complement of its number.
+            waiting = [(0 if tree["threshold"] else ~0, 0)]
+            for at, depth in waiting:  # grows as it is walked, breadth first
+                if at < 0:
+                    nodes.append((np.inf, 0, len(nodes), tree["leaf_value"][~at]))
                     continue
-                left = first + len(waiting)
-                nodes.append(
-                    (
-                        _at_most(node["threshold"]),
-                        node["split_feature"],
-                        left,
-                        node["internal_value"],
-                    )
-                )
-                waiting += [(node["left_child"], depth + 1), (node["right_child"], depth + 1)]
+                threshold, column = _at_most(tree["threshold"][at]), int(tree["split_feature"][at])
+                nodes.append((threshold, column, first + len(waiting), tree["internal_value"][at]))
+                waiting += [(int(tree[side][at]), depth + 1) for side in _SIDES]
+                if len(waiting) >= 2 * len(tree["leaf_value"]):
+                    raise ValueError("a tree has more branches than leaves")
             depths.append(waiting[-1][1])
         self._trees = (
             np.array(nodes, _NODE),
@@ -63,6 +59,16 @@ class Forest:
     def shares(self, table: Array) -> Array:
         """What each split on a row's path changed, by column; the last column is the start."""
         return _shares(np.ascontiguousarray(table), *self._trees)
+
+
+def _trees_of(text: str) -> Iterator[dict[str, list[float]]]:
+    """Not with LightGBM's own parser, which trusts the text: it may come from a stranger."""
+    for block in text.partition("end of trees")[0].split("\nTree=")[1:]:
+        lines = dict(line.partition("=")[::2] for line in block.splitlines())
+        tree = {name: [float(number) for number in lines[name].split()] for name in _FIELDS}
+        if not np.isfinite(tree["internal_value"] + tree["leaf_value"]).all():
+            raise ValueError("a tree holds NaN or infinity")
+        yield tree
 
 
 def _at_most(threshold: float) -> np.float32:

@@ -10,6 +10,7 @@ from broadsheet import devices
 from broadsheet.arrays import Array
 from broadsheet.models.base import Model
 from broadsheet.models.batch import Batch
+from broadsheet.models.neural.allowance import Allowance
 from broadsheet.models.neural.inputs import Inputs
 from broadsheet.models.neural.network import Network, Settings
 from broadsheet.models.neural.scoring import SCORING_ADVICE, Scorer
@@ -81,7 +82,8 @@ class NeuralModel(Model[Settings]):
     def restore(self, saved: dict[str, Any]) -> None:
         inputs = Inputs(self.config, self.context, None)
         inputs.restore(saved["inputs"])
-        with torch.random.fork_rng([]):
+        allowance = Allowance(sum(array.size for array in saved["weights"].values()))
+        with torch.random.fork_rng([]), allowance:
             self.network = self.network_type(self.config, inputs)
         weights = {name: torch.from_numpy(array) for name, array in saved["weights"].items()}
         self.network.load_state_dict(weights)
