@@ -42,7 +42,7 @@ def main():
     material = vars(rec.model).pop("kept")
     stale(rec, test)
     replay = Replay.of(rec, test)
-    examples = replay.examples
+    examples = replay.questions.examples()
     table = with_list_columns(replay.rec.model.table(examples.batch)[0], examples.batch.offsets)
     judged = Sample(table, examples.label, examples.groups)
     print(

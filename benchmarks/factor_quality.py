@@ -29,7 +29,8 @@ def measure(logs, seeds, model, **settings):
     for seed in range(seeds):
         rec = bs.train(logs["train"], model, seed=seed, **settings)
         replays = [Replay.of(rec, logs[name]) for name in TESTS]
-        scored = [(one.examples, one.rec.model.score(one.examples.batch)) for one in replays]
+        asked = [(one.rec.model, one.questions.examples()) for one in replays]
+        scored = [(examples, model.score(examples.batch)) for model, examples in asked]
         runs.append([per_group(one.label, scores, one.groups) for one, scores in scored])
     tables = [np.mean(test, axis=0) for test in zip(*runs, strict=True)]
     return [table[~np.isnan(table[:, 0])] for table in tables]

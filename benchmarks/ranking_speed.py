@@ -19,6 +19,7 @@ from broadsheet.data.clock import MINUTE
 from broadsheet.models.blend.features import replay_signals
 from broadsheet.models.examples import Protocol
 from broadsheet.models.neural.caum_direct import direct_scores
+from broadsheet.models.questions import Questions
 from broadsheet.signals.activity import Activity
 from broadsheet.signals.oracle import plain_signals
 
@@ -103,7 +104,7 @@ def signals(_):
 
     def compiled():
         activity = Activity()
-        examples = Protocol(MINUTE).replay(impressions, activity, catalog)
+        examples = Questions.of(impressions, Protocol(MINUTE), activity, catalog).examples()
         parts = examples.batch.parts(10_000)
         tables = [np.hstack(replay_signals(catalog, vectors, part)[0]) for part in parts]
         return np.concatenate(tables)[np.argsort(examples.source)]

@@ -102,7 +102,7 @@ class Conformance:
 
     def test_scores_do_not_depend_on_batch_mates_or_order(self) -> None:
         replay = Replay.of(self.rec, planted("impressions")[1])
-        model, batch = replay.rec.model, replay.examples.batch[np.arange(40)]
+        model, batch = replay.rec.model, replay.questions.examples().batch[np.arange(40)]
         batch.history.stop[::7] = batch.history.start[::7]
         together = model.score(batch)
         assert together.dtype == np.float32

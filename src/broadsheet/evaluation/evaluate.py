@@ -7,7 +7,7 @@ from broadsheet.data.log import Log
 from broadsheet.errors import BroadsheetError
 from broadsheet.evaluation.recall import catalogue_recall
 from broadsheet.evaluation.replay import Replay
-from broadsheet.recommender.measure import result_of
+from broadsheet.recommender.measure import judge, result_of
 from broadsheet.recommender.recommender import Recommender
 
 
@@ -26,12 +26,13 @@ def evaluate(
     also get a feed from the whole catalogue, for recall@10.
     """
     replay = Replay.of(rec, log, frozen=frozen, feedback_delay=feedback_delay)
-    examples, copy = replay.examples, replay.rec
-    if replay.already_known and not (examples.label == 1).any():
+    questions, model = replay.questions, replay.rec.model
+    if replay.already_known and not replay.has_clicks:
         return _validation_instead(
             rec, log, plain=not (frozen or recall) and feedback_delay is None
         )
-    result = result_of(copy.model, copy.baseline, examples, replay.novelty, replay.protocol)
+    own, popular = judge([model, replay.rec.baseline], questions, replay.novelty)
+    result = result_of(model, own, popular, questions)
     if not result["groups"]:
         raise BroadsheetError(
             f"{log.source}: labels are missing or all alike. No impression has both a click and a "
@@ -42,10 +43,7 @@ def evaluate(
         result["notes"].append(
             f"Left out {replay.already_known:,} impressions whose labels the model has seen."
         )
-    if (
-        rereads := (replay.impressions.kind == Kind.CLICK).sum()
-        - (examples.kind == Kind.CLICK).sum()
-    ):
+    if rereads := (questions.impressions.kind == Kind.CLICK).sum() - (own.kind == Kind.CLICK).sum():
         result["notes"].append(f"Left out {rereads:,} clicks on articles that were already read.")
     if recall:
         result["recall@10"] = catalogue_recall(replay, recall)

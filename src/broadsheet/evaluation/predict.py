@@ -13,7 +13,7 @@ from broadsheet.data.log import Log
 from broadsheet.errors import BroadsheetError
 from broadsheet.evaluation.replay import Replay
 from broadsheet.files import replacing
-from broadsheet.recommender.measure import describe
+from broadsheet.progress import track
 from broadsheet.recommender.recommender import Recommender
 from broadsheet.recommender.scoring import score_all
 from broadsheet.recommender.tables import TABLE_ENDINGS, write_table
@@ -63,22 +63,22 @@ def write_predictions(
 
 def _scores(rec: Recommender, log: Log, frozen: bool, delay: float | None) -> tuple[Array, str]:
     replay = Replay.of(rec, log, frozen=frozen, feedback_delay=delay, judged=False)
-    scores = np.empty(len(log.impressions.item), np.float32)
-    scores[replay.examples.source] = score_all(replay.rec.model, replay.examples.batch)
-    return scores, describe(replay.protocol, replay.examples)
+    return score_all(replay.rec.model, replay.questions), replay.questions.description
 
 
 def _chunks(log: Log, scores: Array) -> Iterator[pl.DataFrame]:
     impressions = log.impressions
-    order, owner = np.argsort(impressions.position, kind="stable"), owners(impressions.offsets)
+    order = None if impressions.in_input_order else np.argsort(impressions.position, kind="stable")
     users = pl.Series([*log.readers.ids.names, None], dtype=pl.String)
     items = pl.Series(log.catalog.ids.names, dtype=pl.String)
-    for at in range(0, len(order), _ROWS_PER_CHUNK):
-        rows = order[at : at + _ROWS_PER_CHUNK]
+    for at in track(range(0, len(scores), _ROWS_PER_CHUNK), "Writing"):
+        rows = np.arange(at, min(at + _ROWS_PER_CHUNK, len(scores)))
+        rows = rows if order is None else order[rows]
+        owner = np.searchsorted(impressions.offsets, rows, "right") - 1
         yield pl.DataFrame(
             {
-                "impression": impressions.id.gather(owner[rows]),
-                "user": users.gather(impressions.user[owner[rows]]),
+                "impression": impressions.id.gather(owner),
+                "user": users.gather(impressions.user[owner]),
                 "item": items.gather(impressions.item[rows]),
                 "score": scores[rows],
             }
@@ -87,7 +87,7 @@ def _chunks(log: Log, scores: Array) -> Iterator[pl.DataFrame]:
 
 def _submission(impressions: Impressions, scores: Array) -> Iterator[bytes]:
     step = _ROWS_PER_CHUNK // 50
-    for first in range(0, len(impressions), step):
+    for first in track(range(0, len(impressions), step), "Writing"):
         bounds = impressions.offsets[first : first + step + 1]
         offsets = offsets_of(np.diff(bounds))
         owner = owners(offsets)

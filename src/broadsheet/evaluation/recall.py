@@ -16,7 +16,7 @@ from broadsheet.recommender.rules import FeedRules
 
 def catalogue_recall(replay: Replay, queries: int) -> dict[str, Any]:
     """Recall@10 of the model, `popular` and `recent`, on a seeded sample of the queries."""
-    rec, examples = replay.rec, replay.examples
+    rec, examples = replay.rec, replay.questions.logged()
     batch = replace(examples.batch, kind=np.full(len(examples), LIVE))
     clicked = np.unique(batch.owner[examples.label == 1])
     chosen = np.sort(np.random.default_rng(0).permutation(clicked)[:queries])

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from broadsheet.data.clock import SECOND
-from broadsheet.data.impressions import UNLABELLED, Impressions
+from broadsheet.data.impressions import UNLABELLED
 from broadsheet.data.log import Log
 from broadsheet.errors import BroadsheetError
-from broadsheet.models.examples import Examples, Protocol
+from broadsheet.models.questions import Questions
 from broadsheet.recommender.measure import Novelty
 from broadsheet.recommender.recommender import Recommender
 
@@ -18,9 +18,7 @@ class Replay:
     """A copy of a recommender that has taken in a file. Each query sees only its own past."""
 
     rec: Recommender
-    impressions: Impressions
-    examples: Examples
-    protocol: Protocol
+    questions: Questions
     novelty: Novelty
     already_known: int  # impressions left out because the model has seen their labels
 
@@ -52,5 +50,9 @@ class Replay:
         known = rec.activity.knows(impressions) if judged else np.zeros(0, bool)
         if known.any():
             impressions = impressions[~known]
-        examples = protocol.replay(impressions, rec.activity, rec.catalog, sample=judged)
-        return cls(rec, impressions, examples, protocol, novelty, int(known.sum()))
+        questions = Questions.of(impressions, protocol, rec.activity, rec.catalog, sample=judged)
+        return cls(rec, questions, novelty, int(known.sum()))
+
+    @property
+    def has_clicks(self) -> bool:
+        return bool((self.questions.impressions.label == 1).any())

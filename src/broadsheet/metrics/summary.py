@@ -18,7 +18,7 @@ def summarise(values: Array, readers: Array) -> dict[str, Any]:
     values = values[usable]
     bounds = interval(resampled_means(values, readers[usable]))
     return {
-        **dict(zip(NAMES, values.mean(axis=0).tolist(), strict=True)),
+        **dict(zip(NAMES, values.mean(axis=0, dtype=np.float64).tolist(), strict=True)),
         "intervals": dict(zip(NAMES, bounds.tolist(), strict=True)),
         **counts,
     }

@@ -14,7 +14,9 @@ from broadsheet.data.history import History
 from broadsheet.data.readers import Readers
 from broadsheet.models.batch import Batch
 from broadsheet.models.training_data import TrainingData
-from broadsheet.retrieval.candidates import CANDIDATES, PROPOSED, Retriever
+from broadsheet.retrieval.candidates import CANDIDATES, Retriever
+from broadsheet.retrieval.lists import Lists
+from broadsheet.retrieval.nearest import NearestTexts
 from broadsheet.text.vectors import TextVectors
 
 _CLICKS_EXPLAINED = 50
@@ -50,8 +52,8 @@ class Context:
     text: TextVectors
 
     @cached_property
-    def retriever(self) -> Retriever:
-        return Retriever(self.text)
+    def nearest(self) -> NearestTexts:
+        return NearestTexts(self.text)
 
 
 class Contribution(NamedTuple):
@@ -84,6 +86,8 @@ class Model(ABC, Generic[Settings]):
     live_history: ClassVar[bool] = False
     # Whether scoring a whole catalogue is cheaper than retrieving from it.
     exhaustive: ClassVar[bool] = False
+    # Whether two readers' scores can differ at one moment.
+    personal: ClassVar[bool] = True
 
     def __init__(self, config: Settings, context: Context) -> None:
         self.config = config
@@ -116,22 +120,17 @@ class Model(ABC, Generic[Settings]):
     def forget(self, user: int) -> None:
         """Erase whatever was learned about this one reader."""
 
-    def propose(self, query: Batch, eligible: Array, count: int) -> Array:
-        """Up to `count` of the `eligible` rows that retrieval should not miss for one query."""
-        return eligible[:0]
+    def factors(self, queries: Batch) -> tuple[Array, Array] | None:
+        """If every score is a dot product: float32 vectors of the queries and of all articles."""
+        return None
 
     def retrieve(self, query: Batch, eligible: Array) -> Array:
         """The few hundred of the `eligible` rows that are worth scoring for one query."""
         if len(eligible) <= CANDIDATES:
             return eligible
-        return self.context.retriever.retrieve(
-            query.activity,
-            eligible,
-            liked=query.history.latest(50, liked=True)[0]["item"],
-            proposed=self.propose(query, eligible, PROPOSED),
-            now=int(query.time[0]),
-            until=int(query.clicks_until[0]),
-        )
+        now, until = int(query.time[0]), int(query.clicks_until[0])
+        retriever = Retriever(self.context.nearest, query.activity, eligible, now, until)
+        return retriever.retrieve(query.history, Lists.of(eligible[:0])).rows
 
     def explain(self, query: Batch) -> list[list[Contribution]]:
         """For each candidate of one query. By default: what leaving out each click would change."""

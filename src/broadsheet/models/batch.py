@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from broadsheet.arrays import Array, offsets_of, owners, spans
+from broadsheet.data.compact import taken_segments
 from broadsheet.data.history import History
 from broadsheet.signals.activity import Activity
 
@@ -38,15 +39,15 @@ class Batch:
         return owners(self.offsets) if len(self) > 1 else np.zeros(len(self.items), np.int32)
 
     def __getitem__(self, queries: Array) -> "Batch":
-        candidates, offsets = self.candidates_of(queries)
+        first, last = self.offsets[queries], self.offsets[queries + 1]
         return Batch(
             self.user[queries],
             self.history[queries],
             self.time[queries],
             self.views_until[queries],
             self.clicks_until[queries],
-            offsets,
-            self.items[candidates],
+            offsets_of(last - first),
+            taken_segments(self.items, first, last),
             self.activity,
             self.kind[queries],
         )

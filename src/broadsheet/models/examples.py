@@ -1,21 +1,17 @@
 """Impressions as queries with labels, each seeing only its own past."""
 
-import copy
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from broadsheet.arrays import Array, offsets_of, segment_sums, spans
-from broadsheet.data.catalog import Catalog
 from broadsheet.data.clock import END_OF_TIME, NO_TIME
+from broadsheet.data.compact import taken_segments
 from broadsheet.data.history import History
 from broadsheet.data.impressions import Impressions, Kind
 from broadsheet.metrics.ranking import mean_auc
 from broadsheet.models.batch import Batch
 from broadsheet.signals.activity import Activity
-from broadsheet.signals.current import CurrentItems
-
-SAMPLED_NEGATIVES = 100
 
 
 @dataclass(frozen=True)
@@ -33,13 +29,9 @@ class Examples:
         return self.batch.kind
 
     def __getitem__(self, queries: Array) -> "Examples":
-        at, _ = self.batch.candidates_of(queries)
-        return Examples(
-            self.batch[queries],
-            self.label[at],
-            self.rating[at],
-            self.source[at],
-        )
+        bounds = self.batch.offsets[queries], self.batch.offsets[queries + 1]
+        columns = (self.label, self.rating, self.source)
+        return Examples(self.batch[queries], *(taken_segments(one, *bounds) for one in columns))
 
     @property
     def group_starts(self) -> Array:
@@ -110,9 +102,14 @@ class Protocol:
 
     def queries(self, impressions: Impressions, activity: Activity) -> Examples:
         """One query per impression, with each reader's votes together and in time order."""
-        voter = np.where(impressions.kind == Kind.VOTE, impressions.user, -2)
-        order = np.lexsort((impressions.time, voter))
-        source, offsets = spans(impressions.offsets[order], impressions.offsets[order + 1])
+        order = query_order(impressions)
+        bounds = impressions.offsets[order], impressions.offsets[order + 1]
+        count = len(impressions.item)
+        numbers = np.arange(count, dtype=np.int32 if count < 2**31 else np.int64)
+        items, label, rating, source = (
+            taken_segments(column, *bounds)
+            for column in (impressions.item, impressions.label, impressions.rating, numbers)
+        )
         user, time, kind = impressions.user[order], impressions.time[order], impressions.kind[order]
         timed = time != NO_TIME
         clicks_until = np.where(timed, time - self.delay, END_OF_TIME)
@@ -136,37 +133,12 @@ class Protocol:
             time=np.where(timed, time, activity.clock),
             views_until=np.where(timed, time, END_OF_TIME),
             clicks_until=clicks_until,
-            offsets=offsets,
-            items=impressions.item[source],
+            offsets=offsets_of(bounds[1] - bounds[0]),
+            items=items,
             activity=activity,
             kind=kind,
         )
-        return Examples(batch, impressions.label[source], impressions.rating[source], source)
-
-    def replay(
-        self, impressions: Impressions, activity: Activity, catalog: Catalog, *, sample: bool = True
-    ) -> Examples:
-        """Prepare a file for scoring, and let `activity` take in what its queries may see.
-
-        With `sample`, each click alone gets negatives, which depend on the data and nothing else.
-        """
-        current = None
-        if sample and (impressions.kind == Kind.CLICK).any():
-            everything = copy.deepcopy(activity)
-            everything.absorb(impressions, 0)
-            among = catalog.listed | everything.touched_items(len(catalog))
-            current = CurrentItems(catalog, everything, among)
-        self.admit(impressions, activity)
-        examples = self.queries(impressions, activity)
-        if current:
-            examples = without_rereads(examples, everything)
-        batch, kind = examples.batch, examples.kind
-        # Without times, a reader's votes all have the same past.
-        alike = (kind == Kind.VOTE) & (batch.views_until == END_OF_TIME)
-        continues = alike[1:] & alike[:-1] & (batch.user[1:] == batch.user[:-1])
-        if continues.any():
-            examples = examples.merged(np.flatnonzero(np.append(True, ~continues)))
-        return with_negatives(examples, current, SAMPLED_NEGATIVES, seed=0) if current else examples
+        return Examples(batch, label, rating, source)
 
     def admit(self, impressions: Impressions, activity: Activity) -> None:
         if self.frozen:
@@ -176,20 +148,17 @@ class Protocol:
             activity.absorb(impressions if timed.all() else impressions[timed], self.delay)
 
 
+def query_order(impressions: Impressions) -> Array:
+    voter = np.where(impressions.kind == Kind.VOTE, impressions.user, -2)
+    return np.lexsort((impressions.time, voter))
+
+
 def without_rereads(examples: Examples, activity: Activity) -> Examples:
     """Sampled negatives are unread, so a click on a read article would give its label away."""
     batch, alone = examples.batch, np.flatnonzero(examples.kind == Kind.CLICK)
     history = activity.history(batch.user[alone], moments(batch)[alone])
     again = alone[history.holds(batch.items[batch.offsets[alone]])]
     return examples[np.delete(np.arange(len(examples)), again)] if len(again) else examples
-
-
-def with_negatives(examples: Examples, current: CurrentItems, count: int, seed: int) -> Examples:
-    """Give each click alone `count` current, unread articles to be ranked against."""
-    batch, alone = examples.batch, np.flatnonzero(examples.kind == Kind.CLICK)
-    own = batch.items[batch.offsets[alone]]
-    negatives = current.sample(batch.user[alone], moments(batch)[alone], own, count, seed)
-    return examples.extended(alone, negatives)
 
 
 def moments(batch: Batch) -> Array:

@@ -56,7 +56,7 @@ class Popular(Model[PopularConfig]):
     reads = ("time",)
     new_items = "last until clicked"
     new_readers = "the same order for everyone"
-    exhaustive = True
+    exhaustive, personal = True, False
     span: str
 
     def fit(self, data: TrainingData) -> None:
@@ -102,7 +102,7 @@ class Recent(Model[RecentConfig]):
     reads = ("published", "time")
     new_items = "first"
     new_readers = "the same order for everyone"
-    exhaustive = True
+    exhaustive, personal = True, False
 
     def fit(self, data: TrainingData) -> None:
         pass

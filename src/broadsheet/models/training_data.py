@@ -17,13 +17,8 @@ from broadsheet.data.impressions import CLICK, DISLIKE, ENTRY, LIKE, Impressions
 from broadsheet.data.log import Knowledge
 from broadsheet.data.split import held_out
 from broadsheet.models.batch import Batch
-from broadsheet.models.examples import (
-    SAMPLED_NEGATIVES,
-    Examples,
-    Protocol,
-    moments,
-    without_rereads,
-)
+from broadsheet.models.examples import Examples, Protocol, moments, without_rereads
+from broadsheet.models.questions import Questions, sampled_sizes
 from broadsheet.signals.activity import Activity
 from broadsheet.signals.current import CurrentItems
 
@@ -68,13 +63,16 @@ class TrainingData:
         return activity
 
     @cached_property
-    def validation(self) -> Examples:
-        return self.held_examples(_MOST_VALIDATION_CANDIDATES)
+    def questions(self) -> Questions:
+        return self.held_questions(_MOST_VALIDATION_CANDIDATES)
 
-    def held_examples(self, candidates: int) -> Examples:
+    @cached_property
+    def validation(self) -> Examples:
+        return self.questions.examples()
+
+    def held_questions(self, candidates: int) -> Questions:
         """The held slice as it would be evaluated, or a sample of about that many candidates."""
-        held, activity = self.held, copy.deepcopy(self.activity)
-        sizes = np.diff(held.offsets) + SAMPLED_NEGATIVES * (held.kind == Kind.CLICK)
+        held, activity, sizes = self.held, copy.deepcopy(self.activity), sampled_sizes(self.held)
         if sizes.sum() > candidates:
             self.protocol.admit(held, activity)
             share = candidates / sizes.sum()
@@ -84,7 +82,7 @@ class TrainingData:
             held = held[
                 draws[np.where(held.kind == Kind.VOTE, voter, np.arange(len(held)))] < share
             ]
-        return self.protocol.replay(held, activity, self.catalog)
+        return Questions.of(held, self.protocol, activity, self.catalog)
 
     def validate(self, score: Callable[[Batch], Array]) -> float:
         """The AUC on the held slice; NaN if it has nothing to rank."""

@@ -15,7 +15,7 @@ from broadsheet.models.plain import Popular, PopularConfig
 from broadsheet.models.training_data import TrainingData
 from broadsheet.progress import note
 from broadsheet.recommender.intake import refuse_far_future
-from broadsheet.recommender.measure import Novelty, result_of
+from broadsheet.recommender.measure import Novelty, judge, result_of
 from broadsheet.recommender.recommender import Facts, Recommender
 from broadsheet.signals.ages import usual_max_age
 from broadsheet.text.vectors import TextVectors
@@ -55,8 +55,8 @@ def train(
     facts.impressions = len(log.impressions)
     facts.read_options = log.options.model_dump(exclude_defaults=True)
     if len(data.held) and len(data.validation):
-        novelty = Novelty.of(data.activity, context)
-        facts.validation = result_of(fitted, baseline, data.validation, novelty, protocol)
+        own, popular = judge([fitted, baseline], data.questions, Novelty.of(data.activity, context))
+        facts.validation = result_of(fitted, own, popular, data.questions)
     held = len(data.held)
     del data
     if config.refit and held:

@@ -27,11 +27,11 @@ def reading_axes(features: Array, activity: Activity, count: int) -> tuple[Array
     against the covariance of all that is read. Histories hold far more clicks than impressions
     do, and this learns from them all in a moment.
     """
-    keys, entries = activity.histories.flat()
     stride = len(activity.histories.length) // _MOST_READERS + 1
-    used = (entries["sign"] != DISLIKE) & (keys > 0) & (keys % stride == 0)
-    shape = (int(keys.max(initial=0)) // stride + 1, len(features))
-    places = (keys[used] // stride, entries["item"][used])
+    keys, entries = activity.histories.flat(slice(stride, None, stride))
+    used = entries["sign"] != DISLIKE
+    shape = (int(keys.max(initial=0)) + 1, len(features))
+    places = (keys[used], entries["item"][used])
     reads = sparse.csr_array((np.ones(used.sum(), np.float32), places), shape).sign()
     lengths = reads.sum(axis=1)
     # A long history has many pairs; this weighs a reader by the root of their length.

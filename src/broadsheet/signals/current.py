@@ -16,7 +16,7 @@ class CurrentItems:
 
     def __init__(self, catalog: Catalog, activity: Activity, among: Array | None = None) -> None:
         """`among` masks the articles to fall back on where too few are current."""
-        self._activity = activity
+        self.activity = activity
         dated = np.flatnonzero(catalog.published != NO_TIME)
         touches = (
             (dated, catalog.published[dated]),
@@ -36,7 +36,7 @@ class CurrentItems:
         None is `own`, read by that reader up to that time, or published after it.
         """
         until = np.where(times == NO_TIME, END_OF_TIME, times + 1)
-        history = self._activity.history(users, until)
+        history = self.activity.history(users, until)
         published = np.searchsorted(self._published[self._by_age], until)
         return _sample(
             self._items,
@@ -75,7 +75,8 @@ def _sample(
     # The current articles, as a set with constant-time insertion and removal.
     current, place = np.empty(catalog_size, np.int64), np.empty(catalog_size, np.int64)
     touches, barred = np.zeros(catalog_size, np.int64), np.full(catalog_size, -1)
-    size = entered = left = 0
+    size, earliest = 0, times[order[0]] if len(order) else 0
+    entered = left = np.searchsorted(touched, earliest - WINDOW)
     for query in order:
         while entered < len(items) and touched[entered] < times[query]:
             item = items[entered]

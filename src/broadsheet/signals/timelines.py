@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from broadsheet.arrays import Array, grown, offsets_of, owners, segment_sums, spans
+from broadsheet.arrays import Array, grown, offsets_of, owners, segment_sums
 from broadsheet.compiled import kernel
+from broadsheet.data.compact import taken_segments
 
 
 class Timelines:
@@ -40,10 +41,10 @@ class Timelines:
         """The slice of `entries` that each key has strictly before its time."""
         return _before(self._words, self.start, self.length, keys.astype(np.int32), until)
 
-    def flat(self) -> tuple[Array, Array]:
-        """Every entry and its key, by key and then by time."""
-        positions, offsets = spans(self.start, self.start + self.length)
-        return owners(offsets), self.entries[positions]
+    def flat(self, keys: slice = slice(None)) -> tuple[Array, Array]:
+        """Every entry of some keys and its key's place among them, by key and then by time."""
+        start, length = self.start[keys], self.length[keys]
+        return owners(offsets_of(length)), taken_segments(self.entries, start, start + length)
 
     def keep(self, mask: Array) -> None:
         """Keep only some of the entries, in the order of `flat`."""

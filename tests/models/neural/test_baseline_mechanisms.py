@@ -124,7 +124,11 @@ def test_the_paper_form_reads_words_and_ranks_for_an_empty_history(model):
 @pytest.mark.parametrize("model", ["npa", "fim", "gnewsrec"])
 def test_training_and_use_give_the_same_scores(model):
     rec, network = trained(model)
-    batch = Replay.of(rec, simulated().log(), judged=False).examples.batch[np.arange(0, 300, 25)]
+    batch = (
+        Replay.of(rec, simulated().log(), judged=False)
+        .questions.examples()
+        .batch[np.arange(0, 300, 25)]
+    )
     batch.history.stop[0] = batch.history.start[0]
     assert_close(training_scores(network.train(), batch), torch.from_numpy(Scorer(network)(batch)))
 

@@ -12,16 +12,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from broadsheet.arrays import Array, offsets_of, segment_sums
 from broadsheet.data.log import Log
 from broadsheet.errors import BroadsheetError
 from broadsheet.evaluation.comparison.entries import Entry
 from broadsheet.evaluation.identity import code_key, key_of, settings_key
 from broadsheet.evaluation.replay import Replay
 from broadsheet.files import replacing
-from broadsheet.metrics.ranking import NAMES, per_group
-from broadsheet.recommender.measure import describe, measure
-from broadsheet.recommender.scoring import score_all
+from broadsheet.metrics.ranking import NAMES
+from broadsheet.recommender.measure import Judgement, judge
 from broadsheet.recommender.training import train
 from broadsheet.text.vectors import TextVectors
 
@@ -84,22 +82,21 @@ class Run:
         wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
         replay = Replay.of(rec, later, frozen=self.frozen)
         model, started = replay.rec.model, time.perf_counter()
-        if not (replay.examples.label == 1).any():
+        (judgement,) = judge([model], replay.questions, replay.novelty)
+        if not (replay.has_clicks and len(judgement.reader)):
             raise BroadsheetError(
                 f"{later.source} holds no click that is not in {earlier.source}. "
                 "Compare on a later log."
             )
-        scores = score_all(model, replay.examples.batch)
         scoring, latency = time.perf_counter() - started, _latency(replay)
-        groups, rmse = _groups(replay, scores), None
-        if model.scale != "rank":
-            rmse = measure(replay.examples, scores, replay.novelty, model.scale)["rmse"]
+        groups = _groups(judgement)
+        rmse = None if model.scale == "rank" else judgement.summary()["rmse"]
         facts = {
             "format": FORMAT,
             "model": kind.name,
             "settings": settings,
-            "protocol": describe(replay.protocol, replay.examples),
-            "live_history": replay.protocol.live_history,
+            "protocol": replay.questions.description,
+            "live_history": replay.questions.protocol.live_history,
             "already_known": replay.already_known,
             "rows": len(groups),
             "notes": model.notes,
@@ -137,25 +134,22 @@ def milliseconds(call: Callable[..., object], *arguments: Any) -> float:
     return 1000 * (time.perf_counter() - started)
 
 
-def _groups(replay: Replay, scores: Array) -> pl.DataFrame:
-    examples, novelty = replay.examples, replay.novelty
-    batch, offsets, first = examples.batch, examples.groups, examples.group_starts
-    new = novelty.items[batch.items]
-    values = per_group(examples.label, scores, offsets)
-    among_new = per_group(examples.label[new], scores[new], offsets_of(segment_sums(new, offsets)))
+def _groups(judgement: Judgement) -> pl.DataFrame:
+    values, among_new = judgement.values.T.astype(float), judgement.among_new.T.astype(float)
     columns = {
-        "reader": batch.user[first],
-        "new_reader": novelty.readers[batch.user[first]],
-        "history": (batch.history.stop - batch.history.start)[first],
-        **dict(zip(NAMES, values.T, strict=True)),
-        **{f"new_{name}": column for name, column in zip(NAMES, among_new.T, strict=True)},
+        "reader": judgement.reader,
+        "new_reader": judgement.new_reader,
+        "history": judgement.history,
+        **dict(zip(NAMES, values, strict=True)),
+        **{f"new_{name}": column for name, column in zip(NAMES, among_new, strict=True)},
     }
     return pl.DataFrame(columns).filter(pl.col("auc").is_not_nan())
 
 
 def _latency(replay: Replay) -> float:
     """The median time to score one real query against articles that have been scored before."""
-    model, batch = replay.rec.model, replay.examples.batch
+    model, questions = replay.rec.model, replay.questions
+    batch = next(filter(len, map(questions.examples, questions.parts()))).batch
     random = np.random.default_rng(0)
     items = np.resize(random.permutation(np.unique(batch.items)), LATENCY_CANDIDATES)
     rows = random.integers(len(batch), size=(_LATENCY_QUERIES, 1))

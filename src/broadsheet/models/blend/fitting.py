@@ -45,7 +45,8 @@ def fit(blend: "Blend", data: TrainingData) -> Material | None:
     blend.taste = Taste.fit(blend.context, earlier)
     # A click alone comes with a hundred negatives, most of which are then dropped.
     alone = (earlier.held.kind == Kind.CLICK).any()
-    later = earlier.held_examples(config.ranker_rows * (2 if alone else 1))
+    later = earlier.held_questions(config.ranker_rows * (2 if alone else 1)).examples()
+    del earlier  # with its own copy of the past
     curriculum = Curriculum(blend, data)
     logged = curriculum.logged(data.validation)
     booster = _anchored(blend, logged)

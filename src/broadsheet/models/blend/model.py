@@ -102,10 +102,6 @@ class Blend(Model[BlendConfig]):
         categories = [self.context.catalog.articles[row].category for row in query.items.tolist()]
         return reasons.contributions(shares, table, nearest, categories, topics)
 
-    def propose(self, query: Batch, eligible: Array, count: int) -> Array:
-        found = [part.propose(query, eligible, count) for part in self.parts.values()]
-        return np.concatenate([eligible[:0], *found])
-
     def refresh(self, rows: Array) -> None:
         self.taste.refresh(rows)
         for part in self.parts.values():

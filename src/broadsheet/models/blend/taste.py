@@ -32,14 +32,16 @@ class Taste:
     @classmethod
     def fit(cls, context: Context, data: TrainingData) -> "Taste":
         catalog, impressions = context.catalog, data.impressions
-        judged = np.repeat(impressions.kind != Kind.CLICK, np.diff(impressions.offsets))
-        items, labels = impressions.item[judged], impressions.label[judged]
-        usual, rates = (labels.sum() + 1) / (len(labels) + 2), []
+        judged, size = impressions[impressions.kind != Kind.CLICK], len(catalog)
+        liked = np.bincount(judged.item[judged.label == 1], minlength=size)
+        seen = np.zeros(size, np.int64)
+        np.add.at(seen, judged.item, 1)  # bincount would first copy them all to int64
+        usual, rates = (liked.sum() + 1) / (seen.sum() + 2), []
         for ids, group in zip(
             cls._groups(context), (catalog.category, catalog.subcategory), strict=True
         ):
             clicks, views = (
-                np.bincount(group[items] + 1, w, len(ids) + 1)[1:] for w in (labels, None)
+                np.bincount(group + 1, counts, len(ids) + 1)[1:] for counts in (liked, seen)
             )
             rates.append(
                 [list(ids.names), (clicks + _PRIOR_CLICKS) / (views * usual + _PRIOR_CLICKS)]
