@@ -210,6 +210,11 @@ class Catalog:
 def articles_of(items: pl.DataFrame) -> list[Article]:
     columns = []
     for field, empty in Article._field_defaults.items():
-        values = items[field].to_list() if field in items.columns else [empty] * len(items)
-        columns.append([type(empty)(value or empty) for value in values])
-    return [Article(*fields) for fields in zip(*columns, strict=True)]
+        column = items.get_column(field, default=None)
+        if column is None or column.null_count() == len(items):
+            columns.append([empty] * len(items))
+        elif empty == "":
+            columns.append([value or "" for value in column.to_list()])
+        else:
+            columns.append([tuple(value) if value else () for value in column.to_list()])
+    return list(map(Article._make, zip(*columns, strict=True)))

@@ -58,6 +58,24 @@ def taken_segments(column: Array, start: Array, stop: Array) -> Array:
     return values
 
 
+def renumber(column: Array, numbers: Array) -> Array:
+    """`numbers[column]`, where -1 stays -1. It overwrites the column, unless that is constant."""
+    numbers = np.append(numbers, -1).astype(column.dtype)
+    if is_constant(column):
+        return constant(numbers[column[0]], len(column), column.dtype)
+    for block in blocks(len(column)):
+        column[block] = numbers.take(column[block])
+    return column
+
+
+def counted(column: Array, size: int) -> Array:
+    """How often each number below `size` occurs. -1 is left out."""
+    counts, step = np.zeros(size + 1, np.int64), max(BLOCK, size)
+    for start in range(0, len(column), step):
+        counts += np.bincount(column[start : start + step] + 1, minlength=size + 1)
+    return counts[1:]
+
+
 def joined(columns: Sequence[Array]) -> Array:
     filled = [column for column in columns if len(column)] or columns[:1]
     if len(filled) == 1:
@@ -88,6 +106,9 @@ class Growing:
         self._dtype = np.dtype(dtype)
         self._bytes = bytearray()
         self._repeats = 0  # while all values are equal, `_bytes` has the one, and this its count
+
+    def __len__(self) -> int:
+        return self._repeats or len(self._bytes) // self._dtype.itemsize
 
     def add(self, values: Array) -> None:
         values = np.asarray(values, self._dtype)

@@ -7,6 +7,8 @@ import polars as pl
 
 from broadsheet.arrays import Array
 from broadsheet.data.catalog import Catalog
+from broadsheet.data.compact import counted
+from broadsheet.data.event_rows import EventIds
 from broadsheet.data.formats.table import Table, quoted
 from broadsheet.data.impressions import Impressions
 from broadsheet.data.knowledge import Knowledge
@@ -27,8 +29,7 @@ class Contents:
     source: str = "the log"  # where it came from, for messages
     options: ReadOptions = field(default_factory=ReadOptions)
     report: Report = field(default_factory=Report)
-    # The `event_id`s by candidate, so that one repeated in another source also counts once.
-    event_ids: pl.DataFrame | None = None
+    event_ids: EventIds | None = None
 
 
 def catalog_of(items: pl.DataFrame, report: Report) -> Catalog:
@@ -50,10 +51,10 @@ def check_matches(catalog: Catalog, item: Array, events: str, items: str) -> Non
     """Print the share of events whose item has a row, unless it is all, and stop below a half."""
     if catalog.listed.all() or not len(item):
         return
-    matched = catalog.listed[item]
-    if (share := matched.mean()) == 1:
+    unmatched = counted(item, len(catalog)) * ~catalog.listed
+    if (share := (len(item) - unmatched.sum()) / len(item)) == 1:
         return
-    example = quoted(catalog.ids.names[item[matched.argmin()]])
+    example = quoted(catalog.ids.names[unmatched.argmax()])
     rate = f"{np.floor(share * 1000) / 10:g}% of the events in {events} match a row of {items}"
     if share < 0.5:
         known = f"has ids like {quoted(catalog.ids.names[0])}" if catalog.listed[0] else "is empty"
@@ -62,6 +63,6 @@ def check_matches(catalog: Catalog, item: Array, events: str, items: str) -> Non
             "in both, map the right columns with --column, or give the items a url column."
         )
     note(
-        f"{rate}. The other {len(item) - matched.sum():,} are kept, "
+        f"{rate}. The other {unmatched.sum():,} are kept, "
         f"but their items, such as {example}, are never recommended."
     )

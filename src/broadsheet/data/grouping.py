@@ -1,108 +1,139 @@
-"""From single events to impressions, and back.
+"""From single events to impressions.
 
-An events frame here has row numbers for `user` (-1 for nobody) and `item`, and otherwise the
-columns of `rows.parse_events`.
+A list is named by its first `shown` row, and an event that stands alone by its own row. Views, the
+bulk of a log, stay in flat arrays. Only clicks, and the few views that they may match, are joined.
 """
 
 import numpy as np
 import polars as pl
 
-from broadsheet.arrays import Array, owners, spans
+from broadsheet.arrays import Array, spans
 from broadsheet.data.clock import END_OF_TIME, MINUTE, NO_TIME
-from broadsheet.data.compact import squeezed
-from broadsheet.data.impressions import (
-    CLICK,
-    DISLIKE,
-    ENTRY,
-    LIKE,
-    SHOWN,
-    UNLABELLED,
-    Impressions,
-    Kind,
+from broadsheet.data.compact import (
+    Growing,
+    blocks,
+    constant,
+    is_constant,
+    joined,
+    segment_blocks,
+    squeezed,
+    taken,
+    written_out,
 )
+from broadsheet.data.event_rows import EventCollector, EventIds, EventRows
+from broadsheet.data.impressions import CLICK, DISLIKE, ENTRY, SHOWN, UNLABELLED, Impressions, Kind
+from broadsheet.data.repeats import possible_matches, repeats
 from broadsheet.data.report import Report
 
 CLICK_WINDOW = 30 * MINUTE
-SAME_EVENT = ("user", "item", "action", "rating", "time", "impression")
 
 _NOBODY = pl.col("user") < 0
-_VOTE = pl.col("action").is_in([LIKE, DISLIKE])
+_NAMED = pl.col("impression") >= 0
 
 
-def distinct_events(events: pl.DataFrame, report: Report) -> pl.DataFrame:
-    def keep(kept: pl.Expr, cause: str) -> pl.DataFrame:
-        left = events.filter(kept)
-        report.count(cause, len(events) - len(left))
-        return left
+def grouped(
+    events: EventRows | pl.DataFrame, report: Report, kept: Array | None = None
+) -> tuple[Impressions, EventIds | None]:
+    """The impressions that the `kept` rows make. A frame is one for `EventCollector.add_frame`."""
+    if isinstance(events, pl.DataFrame):
+        collector = EventCollector()
+        collector.add_frame(events)
+        events = collector.finish()
+    kept = np.ones(len(events), bool) if kept is None else kept
+    _drop_repeats(events, kept, report)
+    list_of = _lists(events, kept & (events.action == SHOWN), report)
+    alone = kept & (events.action != SHOWN)
+    viewed, clicked = _join_clicks(events, list_of, alone, report)
+    for block in blocks(len(events)):
+        np.copyto(list_of[block], np.arange(block.start, block.stop), where=alone[block])
+    members, offsets, heads = _by_list(list_of)
 
-    if events["event_id"].count():
-        event_id = pl.col("event_id")
-        events = keep(event_id.is_null() | event_id.is_first_distinct(), "repeated_event_ids")
-    events = keep(_NOBODY | pl.lit(~_comes_again(events.select(SAME_EVENT))), "duplicate_events")
-    if events["time"].has_nulls():
-        undated_vote = _VOTE & pl.col("time").is_null() & ~_NOBODY
-        latest = pl.struct("user", "item", undated_vote.alias("vote")).is_last_distinct()
-        events = keep(~undated_vote | latest, "replaced_votes")
-    return events
-
-
-def _comes_again(rows: pl.DataFrame) -> pl.Series:
-    """Sorted hashes find the few rows worth comparing, in a fraction of a hash table's memory."""
-    hashes = np.zeros(len(rows), np.uint64)
-    for seed, column in enumerate(rows):
-        hashes = hashes * np.uint64(1_000_003) + column.hash(seed).to_numpy()
-    ordered = np.sort(hashes)
-    repeated = pl.Series(ordered[1:][ordered[1:] == ordered[:-1]])
-    suspects = pl.Series(hashes).is_in(repeated.implode()).arg_true()
-    again = np.zeros(len(rows), bool)
-    again[suspects] = ~rows[suspects].to_struct().is_last_distinct().to_numpy()
-    return pl.Series(again)
+    act_of = list_of  # its room now takes the row of each member's click or vote
+    for block in blocks(len(events)):
+        act_of[block] = np.where(alone[block], np.arange(block.start, block.stop), -1)
+    act_of[viewed] = clicked
+    labelled = len(clicked) > 0 or bool(alone.any())
+    ids = EventIds(events.event_id, viewed, events.event_id[clicked])
+    impressions = _impressions(events, members, offsets, heads, act_of, labelled)
+    return impressions, ids if events.event_id.any() else None
 
 
-def grouped(events: pl.DataFrame, report: Report) -> tuple[Impressions, pl.DataFrame]:
-    """The impressions, and the `event_id`s by candidate `position`, which `ungrouped` needs."""
-    events = distinct_events(events, report).with_row_index("row")
-    listed = events.select("row", "user", "item", "time", "impression", "action")
-    shown = _lists(listed.filter(pl.col("action") == SHOWN), report)
-    clicks = _owned(listed.filter(pl.col("action") == CLICK), shown)
-    # Events name their list by its first row. One that stands alone is its own list.
-    shown = shown.select("list", "row", "item")
-    alone = pl.concat([clicks.filter(pl.col("list").is_null())["row"], listed.filter(_VOTE)["row"]])
-    owned = clicks.drop_nulls("list").sort("time", "row", nulls_last=True)
-    first = owned.select(shown.columns).unique(["list", "item"], keep="first")
-    report.count("repeated_clicks", len(owned) - len(first))
-    unseen = first.join(shown.join(first, ["list", "item"], "semi"), ["list", "item"], "anti")
-    report.count("clicks_not_shown", len(unseen))
+def _drop_repeats(events: EventRows, kept: Array, report: Report) -> None:
+    def drop(cause: str, columns: list[Array], among: Array, keep_last: bool) -> None:
+        if among.any():
+            rows = repeats(columns, among, keep_last=keep_last)
+            kept[rows] = False
+            report.count(cause, len(rows))
 
-    # `act` is the row of a candidate's click or vote.
-    members = pl.concat([shown, unseen]).join(
-        first.rename({"row": "act"}), ["list", "item"], "left"
-    )
-    singles = pl.DataFrame({"list": alone, "row": alone, "act": alone})
-    return _impressions(events, pl.concat([members.drop("item"), singles]))
+    drop("repeated_event_ids", [events.event_id], kept & (events.event_id != 0), False)
+    drop("duplicate_events", events.identity, kept & (events.user >= 0), True)
+    undated = kept & (events.user >= 0) & (events.time == NO_TIME)
+    undated &= (events.action != SHOWN) & (events.action != CLICK)
+    drop("replaced_votes", [events.user, events.item], undated, True)
 
 
-def _lists(shown: pl.DataFrame, report: Report) -> pl.DataFrame:
-    unnamed = pl.col("impression").is_null()
+def _frame(events: EventRows, rows: Array, *names: str) -> pl.DataFrame:
+    columns = {name: getattr(events, name)[rows] for name in names}
+    return pl.DataFrame({"row": rows.astype(np.int32), **columns})
+
+
+def _lists(events: EventRows, shown: Array, report: Report) -> Array:
+    """The list of each row that is `shown`, and -1 for the others."""
+    if not shown.any():
+        return np.full(len(events), -1, np.int32)
+    user, time, impression = events.user, events.time, events.impression
     # The rows of a list mostly follow each other, so only the first of each run is looked up.
-    keys = shown.select("user", "impression", moment=pl.when(unnamed).then("time"))
-    starts = keys.select(pl.any_horizontal(pl.all().ne_missing(pl.all().shift()))).to_series()
-    runs = keys.with_columns(shown["row"]).filter(starts)
-    first_rows = runs.select(pl.col("row").min().over(keys.columns)).to_series()
-    shown = shown.with_columns(list=first_rows.gather(starts.cum_sum() - 1))
-    came_before = _comes_again(shown.select("list", "item").reverse()).reverse()
-    once = shown.filter((_NOBODY & unnamed) | ~came_before)
-    report.count("repeated_views", len(shown) - len(once))
-    return once
+    differs = (time[1:] != time[:-1]) & (impression[1:] < 0)
+    differs |= user[1:] != user[:-1]
+    differs |= impression[1:] != impression[:-1]
+    starts = np.flatnonzero(np.append(True, (differs & shown[1:]) | (shown[1:] != shown[:-1])))
+    runs = _frame(events, starts[shown[starts]], "user", "impression", "time")
+    first = pl.col("row").min().over("user", "impression", pl.when(~_NAMED).then("time"))
+    lists = np.full(len(starts), -1, np.int32)
+    lists[shown[starts]] = runs.select(first).to_series().to_numpy()
+    list_of = np.repeat(lists, np.diff(starts, append=len(events)))
+    # Views with neither a reader nor an id may be several people's.
+    again = repeats([list_of, events.item], shown & ((user >= 0) | (impression >= 0)))
+    list_of[again] = -1
+    report.count("repeated_views", len(again))
+    return list_of
 
 
-def _owned(clicks: pl.DataFrame, shown: pl.DataFrame) -> pl.DataFrame:
+def _join_clicks(
+    events: EventRows, list_of: Array, alone: Array, report: Report
+) -> tuple[Array, Array]:
+    """Take the clicks that belong to a list out of `alone`, and add those it lacks to `list_of`.
+
+    Returns the rows of the clicked members, sorted, and the rows of their clicks.
+    """
+    shown, is_click = list_of >= 0, alone & (events.action == CLICK)
+    if not shown.any() or not is_click.any():
+        return np.zeros(0, np.int32), np.zeros(0, np.int32)
+    clicks = _frame(events, np.flatnonzero(is_click), "user", "item", "time", "impression")
+    owned = _owned(clicks, events, list_of, shown).drop_nulls("list")
+    alone[owned["row"]] = False
+    first = owned.sort(pl.col("time").replace(NO_TIME, END_OF_TIME), "row")
+    first = first.select("list", "item", "row").unique(["list", "item"], keep="first")
+    report.count("repeated_clicks", len(owned) - len(first))
+
+    wanted = [first["list"].to_numpy(), first["item"].to_numpy()]
+    rows = possible_matches([list_of, events.item], shown, wanted)
+    views = _frame(events, rows, "item").rename({"row": "view"}).with_columns(list=list_of[rows])
+    first = first.join(views, ["list", "item"], "left")
+    unseen = first.filter(pl.col("view").is_null())
+    list_of[unseen["row"]] = unseen["list"]
+    report.count("clicks_not_shown", len(unseen))
+    pairs = first.select(pl.coalesce("view", "row"), "row").sort("view")
+    return pairs["view"].to_numpy(), pairs["row"].to_numpy()
+
+
+def _owned(clicks: pl.DataFrame, events: EventRows, list_of: Array, shown: Array) -> pl.DataFrame:
     """The clicks, each with the `list` that it belongs to, or null."""
-    if not len(shown) or not len(clicks):
-        return clicks.with_columns(list=pl.lit(None, shown["list"].dtype))
-    heads = shown.filter(pl.col("row") == pl.col("list"))
-    named = heads.drop_nulls("impression")
-    clicks = clicks.join(named.select("user", "impression", "list"), ["user", "impression"], "left")
+    is_head = np.zeros(len(events), bool)
+    is_head[list_of[shown]] = True
+    heads = _frame(events, np.flatnonzero(is_head), "user", "time", "impression")
+    named = heads.filter(_NAMED).select("user", "impression", list="row")
+    clicks = clicks.join(named, ["user", "impression"], "left")
 
     # An impression id that only one list has is enough when either side lacks the reader.
     only = named.filter(pl.col("impression").is_unique())
@@ -110,19 +141,18 @@ def _owned(clicks: pl.DataFrame, shown: pl.DataFrame) -> pl.DataFrame:
     clicks = clicks.join(only, "impression", "left")
     clicks = _settled(clicks, _NOBODY | pl.col("unread")).drop("unread")
 
-    loose = pl.col("impression").is_null() & ~_NOBODY
+    loose = ~_NAMED & ~_NOBODY
     if not len(seeking := clicks.filter(loose)):
         return clicks
-    at = pl.col("time").fill_null(NO_TIME).alias("at")
-    views = shown.join(seeking, ["user", "item"], "semi").select(
-        "user", "item", at, "row", other="list"
-    )
+    wanted = [seeking["user"].to_numpy(), seeking["item"].to_numpy()]
+    rows = possible_matches([events.user, events.item], shown, wanted)
+    views = _frame(events, rows, "user", "item", "time").with_columns(other=list_of[rows])
     latest = (
-        seeking.select("user", "item", "row", at)
-        .sort("at")
+        seeking.select("user", "item", "row", "time")
+        .sort("time")
         .join_asof(
-            views.sort("at", "row").drop("row"),
-            on="at",
+            views.sort("time", "row").drop("row"),
+            on="time",
             by=["user", "item"],
             tolerance=CLICK_WINDOW,
             check_sortedness=False,
@@ -131,7 +161,8 @@ def _owned(clicks: pl.DataFrame, shown: pl.DataFrame) -> pl.DataFrame:
     clicks = _settled(clicks.join(latest.select("row", "other"), "row", "left"), loose)
 
     # An export with a row per candidate has a click in the place of its `shown`.
-    same_moment = heads.filter(pl.col("impression").is_null()).select("user", "time", other="list")
+    same_moment = heads.filter(~_NAMED, pl.col("time") != NO_TIME)
+    same_moment = same_moment.select("user", "time", other="row")
     return _settled(clicks.join(same_moment, ["user", "time"], "left"), loose)
 
 
@@ -140,81 +171,67 @@ def _settled(clicks: pl.DataFrame, allowed: pl.Expr) -> pl.DataFrame:
     return clicks.with_columns(list=found).drop("other")
 
 
-def _impressions(events: pl.DataFrame, members: pl.DataFrame) -> tuple[Impressions, pl.DataFrame]:
-    order = (members["list"].to_numpy().astype(np.int64) << 32) + members["row"].to_numpy()
-    members = members[order.argsort(kind="stable")]
-    row, act = members["row"], members["act"]
-    starts = np.flatnonzero(np.diff(members["list"].to_numpy().astype(np.int64), prepend=-1))
-    heads = events.select("user", "action", "impression")[members["list"].gather(starts)]
-    action = heads["action"].to_numpy()
-    kind = np.select([action == SHOWN, action == CLICK], [Kind.LIST, Kind.CLICK], Kind.VOTE)
+def _by_list(list_of: Array) -> tuple[Array, Array, Array]:
+    """The rows that have a list, sorted by it; the lists' offsets; and the lists."""
+    keys, filled = np.empty(np.count_nonzero(list_of >= 0), "<i8"), 0
+    for block in blocks(len(list_of)):
+        rows = np.flatnonzero(list_of[block] >= 0) + block.start
+        keys[filled : filled + len(rows)] = list_of[rows].astype(np.int64) << 32 | rows
+        filled += len(rows)
+    if (keys[1:] < keys[:-1]).any():
+        keys.sort()
+    rows, lists = keys.view("<i4").reshape(-1, 2).T
+    bounds = np.ones(len(keys) + 1, bool)
+    bounds[1:-1] = lists[1:] != lists[:-1]
+    return rows.copy(), np.flatnonzero(bounds), lists[bounds[:-1]]
 
-    acted = act.is_not_null().arg_true().to_numpy()
-    owner = np.searchsorted(starts, acted, "right") - 1
-    acts = events[act.drop_nulls()]
-    time = np.minimum.reduceat(events["time"].gather(row).fill_null(END_OF_TIME).to_numpy(), starts)
-    act_time = acts["time"].fill_null(END_OF_TIME).to_numpy()
-    np.minimum.at(time, owner, act_time)
-    label = np.full(len(row), 0 if len(acted) else UNLABELLED, np.int8)
-    label[acted] = acts["action"] != DISLIKE
-    lag, rating = np.zeros(len(row), np.int64), np.full(len(row), np.nan, np.float32)
-    lag[acted] = np.where(act_time == END_OF_TIME, 0, act_time - time[owner])
-    rating[acted] = acts.select(pl.when(_VOTE).then("rating")).to_series().to_numpy()
-    first_position = row.to_numpy()[starts].astype(np.int64)
-    consecutive, _ = spans(first_position, first_position + np.diff(starts, append=len(row)))
-    impressions = Impressions(
-        id=heads["impression"].alias("id"),
-        user=heads["user"].to_numpy(writable=True),
-        time=np.where(time == END_OF_TIME, NO_TIME, time),
-        kind=kind.astype(np.int8),
-        history_start=np.full(len(starts), -1, np.int64),
-        history_stop=np.full(len(starts), -1, np.int64),
-        offsets=np.append(starts, len(row)),
-        item=events["item"].gather(row).to_numpy(writable=True),
-        label=label,
-        rating=squeezed(rating),
-        lag=squeezed(lag),
+
+def _impressions(
+    events: EventRows, members: Array, offsets: Array, heads: Array, act_of: Array, labelled: bool
+) -> Impressions:
+    time, first_position = np.empty((2, len(heads)), np.int64)
+    label = np.full(len(members), 0 if labelled else UNLABELLED, np.int8)
+    ratings, drifts, lags = Growing(np.float32), Growing(np.int32), [np.zeros(0, np.int32)]
+
+    def times(rows: Array) -> Array:
+        found = events.time[rows]
+        return np.where(found == NO_TIME, END_OF_TIME, found)
+
+    for lists, candidates in segment_blocks(offsets):
+        rows, starts = members[candidates], offsets[lists] - candidates.start
+        acted = np.flatnonzero(act_of[rows] >= 0)
+        acts, owner = act_of[rows[acted]], np.searchsorted(starts, acted, "right") - 1
+        earliest, act_time = np.minimum.reduceat(times(rows), starts), times(acts)
+        np.minimum.at(earliest, owner, act_time)
+        time[lists] = np.where(earliest == END_OF_TIME, NO_TIME, earliest)
+        label[candidates][acted] = events.action[acts] != DISLIKE
+        lag, rating = np.zeros(len(rows), np.int64), np.full(len(rows), np.nan, np.float32)
+        lag[acted] = np.where(act_time == END_OF_TIME, 0, act_time - earliest[owner])
+        rating[acted] = np.where(events.action[acts] == CLICK, np.nan, events.rating[acts])
+        lags.append(squeezed(lag.astype(np.int32) if lag.max() < 2**31 else lag))
+        ratings.add(rating)
+        first = first_position[lists] = rows[starts]
+        drifts.add(rows - spans(first, first + np.diff(starts, append=len(rows)))[0])
+
+    action, places = taken(events.action, heads), taken(events.impression, heads)
+    kind = np.full(len(heads), Kind.VOTE, np.int8)
+    kind[action == SHOWN], kind[action == CLICK] = Kind.LIST, Kind.CLICK
+    ids = events.impression_ids.clear(len(heads))
+    if not (is_constant(places) and places[0] < 0):
+        ids = events.impression_ids.gather(pl.Series(written_out(places)).replace(-1, None))
+    return Impressions(
+        id=ids,
+        user=written_out(taken(events.user, heads)),
+        time=time,
+        kind=kind,
+        history_start=constant(-1, len(heads), np.int64),
+        history_stop=constant(-1, len(heads), np.int64),
         first_position=first_position,
-        drift=squeezed((row.to_numpy() - consecutive).astype(np.int32)),
+        offsets=offsets,
+        item=written_out(taken(events.item, members)),
+        label=label,
+        rating=ratings.finish(),
+        lag=joined(lags),
+        drift=drifts.finish(),
         supplied=np.zeros(0, ENTRY),
     )
-    views = events.filter(pl.col("event_id").is_not_null(), pl.col("action") == SHOWN)
-    event_ids = [
-        views.select(position="row", acted=False, event_id="event_id"),
-        acts.select(position=row.gather(acted), acted=True, event_id="event_id").drop_nulls(),
-    ]
-    return impressions, pl.concat(event_ids).cast({"position": pl.Int64})
-
-
-def ungrouped(impressions: Impressions, event_ids: pl.DataFrame | None) -> pl.DataFrame:
-    """Events that `grouped` turns into these impressions again."""
-    owner = owners(impressions.offsets)
-    kind, label = impressions.kind[owner], impressions.label
-    acted = np.flatnonzero((label == 1) | ((kind == Kind.VOTE) & (label == 0)))
-    vote = np.where(label[acted] == 1, LIKE, DISLIKE)
-
-    def events(at: Array, action: Array, lag: Array | int) -> pl.DataFrame:
-        columns = {
-            "user": impressions.user[owner[at]],
-            "item": impressions.item[at],
-            "time": pl.Series(impressions.time[owner[at]] + lag).replace(NO_TIME, None),
-            "action": action.astype(np.int8),
-            "rating": pl.Series(impressions.rating[at], nan_to_null=True),
-            "impression": impressions.id.gather(owner[at]).cast(pl.String),
-            "position": impressions.position[at].astype(np.int64),
-            "acted": action != SHOWN,
-        }
-        return pl.DataFrame(columns)
-
-    shown = np.flatnonzero(kind == Kind.LIST)
-    both = pl.concat(
-        [
-            events(shown, np.full(len(shown), SHOWN), 0),
-            events(acted, np.where(kind[acted] == Kind.VOTE, vote, CLICK), impressions.lag[acted]),
-        ]
-    )
-    if event_ids is None or not len(event_ids):
-        both = both.with_columns(event_id=pl.lit(None, pl.String))
-    else:
-        both = both.join(event_ids, ["position", "acted"], "left")
-    return both.sort("position", "acted").drop("position", "acted")

@@ -31,9 +31,13 @@ class Ids:
 
     def rows(self, names: Sequence[str | None] | pl.Series, *, add: bool = False) -> Array:
         """The row of each name. An empty name is `UNKNOWN`, as is a new one unless `add`."""
-        if isinstance(names, pl.Series) and len(names) > 1000:
+        if isinstance(names, pl.Series) and len(names) <= 1000:
+            names = names.to_list()
+        if isinstance(names, pl.Series):
             distinct = names.drop_nulls().unique(maintain_order=True)
             rows = self.rows(distinct.to_list(), add=add)
+            if len(distinct) == len(names):
+                return rows
             mapped = names.replace_strict(distinct, rows, default=UNKNOWN, return_dtype=pl.Int32)
             return mapped.to_numpy(writable=True)
         if add:

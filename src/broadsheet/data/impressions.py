@@ -142,10 +142,15 @@ class Impressions:
         return position
 
     @property
+    def last_position(self) -> Array:
+        """The `position` of each impression's last candidate."""
+        lengths, drift = np.diff(self.offsets), self.drift[self.offsets[1:] - 1]
+        return np.asarray(self.first_position + lengths - 1 + drift)
+
+    @property
     def in_input_order(self) -> bool:
         """Whether `position` is sorted already, as it is unless the rows of lists interleave."""
-        last = self.first_position + np.diff(self.offsets) - 1 + self.drift[self.offsets[1:] - 1]
-        return bool((last[:-1] < self.first_position[1:]).all())
+        return bool((self.last_position[:-1] < self.first_position[1:]).all())
 
     def renumbered(self, item_rows: Array, user_rows: Array) -> "Impressions":
         """The same impressions over another catalogue and another set of readers."""

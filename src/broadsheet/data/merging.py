@@ -9,12 +9,22 @@ from functools import reduce
 import numpy as np
 import polars as pl
 
-from broadsheet.arrays import Array, offsets_of
-from broadsheet.data.compact import joined
+from broadsheet.arrays import Array, offsets_of, owners
+from broadsheet.data.clock import NO_TIME
+from broadsheet.data.compact import constant, joined, segment_blocks, taken
 from broadsheet.data.contents import Contents
-from broadsheet.data.grouping import SAME_EVENT, grouped, ungrouped
-from broadsheet.data.impressions import PER_CANDIDATE, PER_IMPRESSION, UNLABELLED, Impressions
+from broadsheet.data.event_rows import EventCollector, EventIds, EventRows
+from broadsheet.data.grouping import grouped
+from broadsheet.data.impressions import (
+    PER_CANDIDATE,
+    PER_IMPRESSION,
+    SHOWN,
+    UNLABELLED,
+    Impressions,
+    Kind,
+)
 from broadsheet.data.readers import Readers
+from broadsheet.data.repeats import repeats
 from broadsheet.data.report import Report
 from broadsheet.errors import BroadsheetError
 
@@ -27,7 +37,7 @@ def merged(sources: Sequence[Contents]) -> Contents:
     reports = {id(source.report): source.report for source in sources}
     report = reduce(operator.or_, reports.values(), Report(sources[0].report.layout))
     catalog, readers = copy.deepcopy(sources[0].catalog), Readers()
-    lists, events = [], []
+    lists, collector, ends = [], EventCollector(), []
     for source in sources:
         if source is not sources[0]:
             catalog.upsert(source.catalog.to_frame().filter("listed"))
@@ -37,9 +47,11 @@ def merged(sources: Sequence[Contents]) -> Contents:
         part = source.impressions.renumbered(catalog.rows(source.catalog.ids.names), user_rows)
         supplied = part.history_start >= 0
         if supplied.any():
-            lists.append(_only(part, supplied))
-        events.append(ungrouped(_only(part, ~supplied), source.event_ids))
-    regrouped, event_ids = grouped(_without_overlap(events, report), report)
+            lists.append(part[supplied])
+        _ungroup(part[~supplied], source.event_ids, collector)
+        ends.append(len(collector))
+    events = collector.finish()
+    regrouped, event_ids = grouped(events, report, _without_overlap(events, ends, report))
     # Those from events come first, so that their positions still find their event ids.
     parts = [regrouped, *_unrepeated(lists, report)]
     return Contents(
@@ -55,21 +67,54 @@ def merged(sources: Sequence[Contents]) -> Contents:
     )
 
 
-def _only(impressions: Impressions, kept: Array) -> Impressions:
-    return impressions if kept.all() else impressions[kept]
+def _ungroup(
+    impressions: Impressions, event_ids: EventIds | None, collector: EventCollector
+) -> None:
+    """Add the events that `grouped` turns into these impressions again."""
+    if not len(impressions):
+        return
+    # Lists whose rows interleave go in one step, which puts their rows back in input order.
+    later = np.minimum.accumulate(impressions.first_position[::-1])[::-1]
+    apart = np.maximum.accumulate(impressions.last_position)[:-1] < later[1:]
+    bounds = np.flatnonzero(np.concatenate([[True], apart, [True]]))
+    for runs, _ in segment_blocks(impressions.offsets[bounds]):
+        part = impressions[bounds[runs.start] : bounds[runs.stop]]
+        owner, (actions, _), (acted, _) = owners(part.offsets), part.actions(), part.acted()
+        shown = np.flatnonzero(part.kind[owner] == Kind.LIST)
+        at = np.concatenate([shown, acted])
+        order = part.position[at].argsort(kind="stable")
+        at, is_act = at[order], order >= len(shown)
+        owner = owner[at]
+        collector.add(
+            part.id if part.id.count() else part.id.clear(),
+            user=part.user[owner],
+            item=part.item[at],
+            time=part.time[owner] + part.lag[at] * is_act,
+            action=np.append(np.full(len(shown), SHOWN, np.int8), actions.action)[order],
+            rating=taken(part.rating, at),
+            impression=np.where(part.id.is_null().to_numpy()[owner], -1, owner),
+            event_id=event_ids.of(part.position[at], is_act)
+            if event_ids
+            else constant(0, len(at), np.uint64),
+        )
 
 
-def _without_overlap(sources: list[pl.DataFrame], report: Report) -> pl.DataFrame:
-    """The first source's copy of each timed event, which keeps the input order.
+def _without_overlap(events: EventRows, ends: list[int], report: Report) -> Array:
+    """A mask that keeps the first source's copy of each timed event, and so the input order.
 
     Identical events by nobody all count within a source, so the nth of them matches the nth.
     """
-    events = pl.concat(source.with_columns(source=pl.lit(at)) for at, source in enumerate(sources))
-    nth = pl.int_range(pl.len()).over(*SAME_EVENT, "source").alias("nth")
-    same = pl.struct(*SAME_EVENT, nth if (events["user"] < 0).any() else pl.lit(0))
-    apart = pl.col("time").is_null() | (pl.col("user") < 0) & pl.col("event_id").is_not_null()
-    kept = events.filter(apart | same.is_first_distinct()).drop("source")
-    report.count("duplicate_events", len(events) - len(kept))
+    nobody, nth = np.flatnonzero(events.user < 0), constant(0, len(events), np.int32)
+    if len(nobody):
+        source = np.searchsorted(ends, nobody, "right")
+        rows = pl.DataFrame([source, *(column[nobody] for column in events.identity)], orient="col")
+        nth = np.zeros(len(events), np.int32)
+        nth[nobody] = rows.select(pl.int_range(pl.len()).over(rows.columns)).to_series()
+    again = repeats([*events.identity, nth], events.time != NO_TIME)
+    again = again[(events.user[again] >= 0) | (events.event_id[again] == 0)]
+    report.count("duplicate_events", len(again))
+    kept = np.ones(len(events), bool)
+    kept[again] = False
     return kept
 
 
@@ -95,7 +140,7 @@ def _unrepeated(parts: list[Impressions], report: Report) -> list[Impressions]:
     kept = keys.select(rank == best).to_series().to_numpy()
     report.count("repeated_impressions", (~kept).sum())
     masks = np.split(kept, np.cumsum([len(part) for part in parts])[:-1])
-    return [_only(part, mask) for part, mask in zip(parts, masks, strict=True)]
+    return [part[mask] for part, mask in zip(parts, masks, strict=True)]
 
 
 def _end_to_end(parts: list[Impressions]) -> Impressions:
@@ -112,8 +157,7 @@ def _end_to_end(parts: list[Impressions]) -> Impressions:
             )
         )
         entries += len(part.supplied)
-        ends = part.first_position + np.diff(part.offsets) + part.drift[part.offsets[1:] - 1]
-        rows += int(ends.max(initial=0))
+        rows += int(part.last_position.max(initial=-1)) + 1
     return Impressions(
         id=pl.concat([part.id for part in parts]),
         offsets=offsets_of(np.concatenate([np.diff(part.offsets) for part in parts])),

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from broadsheet.arrays import segment_sums
 from broadsheet.data.clock import NO_TIME, to_datetime
+from broadsheet.data.compact import counted, segment_blocks
 from broadsheet.data.contents import Contents
 from broadsheet.data.impressions import UNLABELLED, Kind
 
@@ -13,11 +13,16 @@ from broadsheet.data.impressions import UNLABELLED, Kind
 def summarise(log: Contents) -> dict[str, Any]:
     catalog, rows = log.catalog, log.impressions
     lengths = np.diff(rows.offsets)
-    positives = segment_sums(rows.label == 1, rows.offsets)
-    unlabelled = segment_sums(rows.label == UNLABELLED, rows.offsets)
+    positives, unlabelled = np.zeros((2, len(rows)), np.int32)
+    ratings = 0
+    for some, candidates in segment_blocks(rows.offsets):
+        label, starts = rows.label[candidates], rows.offsets[some] - candidates.start
+        positives[some] = np.add.reduceat(label == 1, starts, dtype=np.int32)
+        unlabelled[some] = np.add.reduceat(label == UNLABELLED, starts, dtype=np.int32)
+        ratings += int(np.isfinite(rows.rating[candidates]).sum())
     lists, votes = rows.kind == Kind.LIST, rows.kind == Kind.VOTE
     has_text = np.array([bool(a.title or a.abstract or a.body) for a in catalog.articles], bool)
-    uses = np.bincount(rows.item, minlength=len(catalog))
+    uses = counted(rows.item, len(catalog))
     times = rows.time[rows.timed]
     span = [to_datetime(time) for time in (times.min(), times.max())] if len(times) else [None] * 2
     first, last = (moment.isoformat() if moment else None for moment in span)
@@ -27,7 +32,7 @@ def summarise(log: Contents) -> dict[str, Any]:
         "items_without_row": (~catalog.listed).sum(),
         "items_with_published": (catalog.published != NO_TIME).sum(),
         "categories": len(catalog.categories),
-        "users": len(np.unique(rows.user[rows.user >= 0])),
+        "users": np.count_nonzero(counted(rows.user, len(log.readers))),
         "users_with_attributes": len(log.readers.table),
         "impressions": lists.sum(),
         "candidates": lengths[lists].sum(),
@@ -39,7 +44,7 @@ def summarise(log: Contents) -> dict[str, Any]:
         "clicks_outside_impressions": (rows.kind == Kind.CLICK).sum(),
         "likes": positives[votes].sum(),
         "dislikes": (lengths - positives - unlabelled)[votes].sum(),
-        "ratings": (~np.isnan(rows.rating)).sum(),
+        "ratings": ratings,
         "events_without_reader": lengths[rows.user < 0].sum(),
         "events_without_time": lengths[~rows.timed].sum(),
         "events_without_item_row": uses[~catalog.listed].sum(),

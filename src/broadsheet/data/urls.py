@@ -79,5 +79,6 @@ def aliases(names: Iterable[str], catalog: Catalog) -> dict[str, str]:
 
 def resolve_urls(events: pl.DataFrame, catalog: Catalog) -> pl.DataFrame:
     """The events, with each `item` that is the URL of an article replaced by the article's id."""
-    found = aliases(events["item"].unique().to_list(), catalog)
+    names = events["item"].unique() if len(events) > 1 else events["item"]
+    found = aliases(names.to_list(), catalog)
     return events.with_columns(events["item"].replace(found)) if found else events

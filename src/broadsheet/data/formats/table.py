@@ -3,6 +3,7 @@
 import reprlib
 import sys
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NoReturn, TypeAlias
@@ -18,6 +19,7 @@ Column: TypeAlias = pl.Series | list[Any]
 
 # Up to here, plain Python is quicker than the fixed cost of a few Polars calls.
 FEW_ROWS = 64
+_MANY_ROWS = 1_000  # from which it pays to make a Series of a list first
 
 _shortened = reprlib.Repr()
 _shortened.maxstring = _shortened.maxother = 80
@@ -140,6 +142,8 @@ class Table:
             return _series(field, results, dtype)
 
         if isinstance(column, list):
+            column = _as_texts(column) if len(column) > _MANY_ROWS else column
+        if isinstance(column, list):
             return converted(column, int)
         if len(column) <= FEW_ROWS or column.dtype.is_nested() or column.dtype.is_object():
             return converted(column.to_list(), int)
@@ -179,6 +183,14 @@ def _series(name: str, values: list[Any], dtype: pl.DataType) -> pl.Series:
     import pyarrow
 
     return pl.Series(name, pyarrow.array(values, pyarrow.large_list(pyarrow.large_string())))
+
+
+def _as_texts(cells: list[Any]) -> Column:
+    """A Series, if all the cells are valid text."""
+    if {str} <= set(map(type, cells)) <= {str, type(None)}:
+        with suppress(UnicodeError):
+            return pl.Series(cells, dtype=pl.String)
+    return cells
 
 
 def _from_pandas(cells: Any) -> Column:
