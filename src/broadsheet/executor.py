@@ -20,6 +20,12 @@ class WorkerLost(BroadsheetError):
 Pool: TypeAlias = Callable[[Iterable[Part]], Iterator[tuple[Part, Result | WorkerLost]]]
 
 
+def unless_lost(result: Result | WorkerLost) -> Result:
+    if isinstance(result, WorkerLost):
+        raise result
+    return result
+
+
 class Team:
     """One worker's view of those that work in step with it. This one is alone."""
 

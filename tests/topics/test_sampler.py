@@ -11,8 +11,7 @@ from broadsheet.topics.chain import Chain
 from broadsheet.topics.checks import checked_counts
 from broadsheet.topics.oracle import variation_distances
 from broadsheet.topics.sampler import sweep
-from broadsheet.topics.supervised import gaussian_tilt
-from broadsheet.topics.tilt import SECOND_ORDER, binomial_tilt, no_tilt, taylor_tilt
+from broadsheet.topics.tilt import SECOND_ORDER, binomial_tilt, gaussian_tilt, no_tilt, taylor_tilt
 
 COUNTS = checked_counts([[2, 1, 1], [0, 0, 0], [1, 0, 0]])
 WEIGHTS = np.array([1.5, -2.0, 0.3])

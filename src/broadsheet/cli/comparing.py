@@ -130,6 +130,8 @@ def experiment(
     settings, chosen = parse_settings(set_), experiments.main_table(preset)
     options = reading.options()
     if name == Experiment.speed:
+        if cluster != Cluster():
+            raise BroadsheetError("speed times one process. Leave out --workers and --ray-address.")
         result = _timed(train, options, ",".join(models or chosen), settings, candidates)
     else:
         if name == Experiment.ablation:
@@ -164,7 +166,7 @@ def _timed(
     data: str, options: dict[str, Any], models: str, settings: dict[str, Any], counts: str | None
 ) -> dict[str, Any]:
     from broadsheet.data.reading import read
-    from broadsheet.evaluation.comparison.scaling import CANDIDATES, scoring_times
+    from broadsheet.evaluation.comparison.timing import CANDIDATES, scoring_times
 
     try:
         candidates = [int(count) for count in counts.split(",")] if counts else CANDIDATES

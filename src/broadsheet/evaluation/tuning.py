@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from broadsheet import executor, limits
 from broadsheet.data.log import Log
 from broadsheet.errors import BroadsheetError
-from broadsheet.evaluation.comparison.workers import attempt
+from broadsheet.evaluation.attempts import attempt
 from broadsheet.evaluation.identity import code_key, kept_in, key_of, log_key, settings_key
 from broadsheet.extras import needing
 from broadsheet.files import replacing

@@ -6,12 +6,11 @@ import numpy as np
 from scipy import sparse
 from scipy.special import gammaln
 
-from broadsheet import executor, limits
 from broadsheet.arrays import Array, offsets_of
 from broadsheet.topics.lanes import GROUP, LANES, aligned, loop, padded
 from broadsheet.topics.sampler import LOOKAHEAD, State
 from broadsheet.topics.shards import Shards, Visit, visiting
-from broadsheet.topics.threads import even_cuts, thread_count
+from broadsheet.topics.threads import even_cuts, shard_count
 from broadsheet.topics.tilt import Tilt, Workspace, no_tilt
 
 
@@ -42,9 +41,7 @@ class Chain:
         self.lengths, self._uses = counts.sum(axis=1), counts.sum(axis=0)
         self._offsets = offsets_of(self.lengths)
         self.tokens = int(self._offsets[-1])
-        if threads is None and (where := executor.current()).remote:
-            threads = min(where.workers, limits.MAX_TOPIC_THREADS)
-        self.threads = thread_count(threads, self.tokens)
+        self.threads = shard_count(threads, self.tokens)
         self._cuts = even_cuts(self._offsets, self.threads).tolist()
         self._random = np.random.default_rng(seed)
         self._longest = longest_list(n_topics) if rare_up_to is None else rare_up_to

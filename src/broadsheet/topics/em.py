@@ -1,8 +1,13 @@
 """pLSA with additive regularisers, by expectation and maximisation (ARTM)."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
 import numpy as np
 from scipy import sparse
 
+from broadsheet import executor
 from broadsheet.arrays import Array
 from broadsheet.topics.lanes import (
     GROUP,
@@ -19,7 +24,7 @@ from broadsheet.topics.lanes import (
     total,
     unless_tiny,
 )
-from broadsheet.topics.threads import even_cuts, team, thread_count
+from broadsheet.topics.threads import even_cuts, shard_count, team
 
 # Smaller probabilities count as 0. Their products would be denormal, and very slow.
 _TINY = 1e-16
@@ -47,7 +52,7 @@ class Factorisation:
         self.counts, self.n_topics = counts, n_topics
         self.topic_smoothing, self.word_smoothing = float(topic_smoothing), float(word_smoothing)
         self.decorrelation = float(decorrelation)
-        self.threads = thread_count(threads, counts.nnz)
+        self.threads = shard_count(threads, counts.nnz)
         self.lengths = counts.sum(axis=1)
         documents, words = counts.shape
         self.theta, self.phi = (
@@ -57,39 +62,25 @@ class Factorisation:
         self.theta[:, :n_topics] = 1 / n_topics
         start = np.random.default_rng(seed).random((words, n_topics), np.float32) + np.float32(1e-3)
         self.phi[:, :n_topics] = start / start.sum(axis=0)
-        self._sums = [aligned(*self.phi.shape) for _ in range(self.threads)]
+        self.cuts = even_cuts(counts.indptr, self.threads).tolist()
         self._log_likelihood = 0.0
 
     def step(self, times: int = 1, pull: Array | None = None, regularise: bool = True) -> None:
         """Rounds of E and M. `pull` is one more regulariser's gradient by theta, `widened`."""
-        counts, cuts = self.counts, even_cuts(self.counts.indptr, self.threads).tolist()
         # Sparsity and decorrelation cannot be undone, so they can wait until topics have formed.
         priors = self.topic_smoothing, self.word_smoothing
         topic_prior, word_prior = priors if regularise else (max(prior, 0.0) for prior in priors)
-        smoothing = _for_each_topic(topic_prior, self.n_topics)
-
-        def expect(thread: int) -> float:
-            return _expect(
-                (counts.indptr, counts.indices, counts.data),
-                (cuts[thread], cuts[thread + 1]),
-                self.phi,
-                self.theta,
-                smoothing,
-                _NO_ROWS if pull is None else pull,
-                1,
-                self._sums[thread],
-                aligned(self.phi.shape[1]),
-            )
-
-        with team(self.threads) as run:
+        expect = _Expectation(self, _for_each_topic(topic_prior, self.n_topics), pull)
+        sums = [aligned(*self.phi.shape) for _ in range(self.threads)]
+        with expect.by_shard(sums) as run:
             for _ in range(times):
-                self._log_likelihood = sum(run(expect))
-                for other in self._sums[1:]:
-                    self._sums[0] += other
+                self._log_likelihood = sum(run())
+                for other in sums[1:]:
+                    sums[0] += other
                     other[:] = 0
                 _maximise(
                     self.phi,
-                    self._sums[0],
+                    sums[0],
                     _for_each_topic(word_prior, self.n_topics),
                     self.decorrelation * regularise,
                     aligned(self.phi.shape[1]),
@@ -104,6 +95,55 @@ class Factorisation:
     def log_likelihood(self) -> float:
         """`log p(words | theta, phi)` per token, as the latest E-step found it."""
         return self._log_likelihood / max(int(self.lengths.sum()), 1)
+
+
+@dataclass(frozen=True)
+class _Expectation:
+    """The E-step, which each shard of the documents takes apart from the others."""
+
+    fit: Factorisation
+    smoothing: Array
+    pull: Array | None
+
+    @contextmanager
+    def by_shard(self, sums: list[Array]) -> Iterator[Callable[[], list[float]]]:
+        """Yield a function that fills each shard's word sums, and gives their log likelihoods."""
+        where, shards = executor.current(), range(len(sums))
+        if not where.remote:
+            with team(len(sums)) as run:
+                yield lambda: run(lambda shard: self._of(shard, sums[shard]))
+            return
+        with where.pool(_Expectation._on_worker, self) as pool:
+
+            def on_workers() -> list[float]:
+                found = [0.0] * len(sums)
+                for (at, *_), result in pool((at, self.fit.phi, self._theta(at)) for at in shards):
+                    found[at], self._theta(at)[:], sums[at][:] = executor.unless_lost(result)
+                return found
+
+            yield on_workers
+
+    def _on_worker(self, sent: tuple[int, Array, Array]) -> tuple[float, Array, Array]:
+        shard, phi, theta = sent
+        self.fit.phi[:], self._theta(shard)[:], sums = phi, theta, aligned(*phi.shape)
+        return self._of(shard, sums), self._theta(shard), sums
+
+    def _theta(self, shard: int) -> Array:
+        return self.fit.theta[self.fit.cuts[shard] : self.fit.cuts[shard + 1]]
+
+    def _of(self, shard: int, sums: Array) -> float:
+        fit, counts = self.fit, self.fit.counts
+        return _expect(
+            (counts.indptr, counts.indices, counts.data),
+            (fit.cuts[shard], fit.cuts[shard + 1]),
+            fit.phi,
+            fit.theta,
+            self.smoothing,
+            _NO_ROWS if self.pull is None else self.pull,
+            1,
+            sums,
+            aligned(fit.phi.shape[1]),
+        )
 
 
 def fold_in(

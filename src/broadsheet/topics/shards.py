@@ -77,10 +77,9 @@ def visiting(shards: Shards) -> Iterator[Callable[[list[Visit]], list[Array]]]:
         def on_workers(visits: list[Visit]) -> list[Array]:
             changes = []
             for (visit, _), result in pool((one, shards.changed_by(one)) for one in visits):
-                if isinstance(result, executor.WorkerLost):
-                    raise result
-                changes.append(result[0])
-                shards.take_in(visit, result[1])
+                change, values = executor.unless_lost(result)
+                changes.append(change)
+                shards.take_in(visit, values)
             return changes
 
         yield on_workers

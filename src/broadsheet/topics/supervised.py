@@ -15,7 +15,7 @@ from broadsheet.topics.checks import check_number
 from broadsheet.topics.inference import expected_counts, normalised
 from broadsheet.topics.lda import LDA
 from broadsheet.topics.threads import thread_count
-from broadsheet.topics.tilt import Tilt, binomial_tilt, taylor_tilt
+from broadsheet.topics.tilt import Tilt, binomial_tilt, gaussian_tilt
 
 
 class _Supervised(LDA):
@@ -152,13 +152,6 @@ class LogisticLDA(_Supervised):
         tags = super().__sklearn_tags__()
         tags.estimator_type = "classifier"
         return tags
-
-
-def gaussian_tilt(residuals: Array, weights: Array, lengths: Array) -> Tilt:
-    """The exact factor for one response of unit variance in each document."""
-    rows = np.arange(len(lengths) + 1)
-    column = sparse.csr_array((residuals, np.zeros(len(lengths), int), rows), (len(lengths), 1))
-    return taylor_tilt(column, np.ones(len(lengths)), weights[None], lengths, tolerance=0)
 
 
 def _responses(name: str, values: Any, documents: int) -> Array:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from broadsheet import executor, limits
 from broadsheet.arrays import Array
 
 _TOKENS_PER_TASK = 10_000
@@ -25,6 +26,13 @@ def thread_count(asked: int | None, tokens: int) -> int:
     if (allowed := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
         cores = min(cores or 1, int(allowed))
     return max(1, min(cores or 1, math.isqrt(tokens // _TOKENS_PER_TASK)))
+
+
+def shard_count(asked: int | None, tokens: int) -> int:
+    """For fitting, in which a cluster's workers take the place of threads."""
+    if asked is None and (where := executor.current()).remote:
+        return min(where.workers, limits.MAX_TOPIC_THREADS)
+    return thread_count(asked, tokens)
 
 
 def even_cuts(offsets: Array, threads: int) -> Array:

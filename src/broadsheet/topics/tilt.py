@@ -98,6 +98,13 @@ def taylor_tilt(
     return Tilt(kind, slope, bend, offsets, respondent, curvatures, weights, *no_tilt()[-2:])
 
 
+def gaussian_tilt(residuals: Array, weights: Array, lengths: Array) -> Tilt:
+    """The exact factor for one response of unit variance in each document."""
+    rows = np.arange(len(lengths) + 1)
+    column = sparse.csr_array((residuals, np.zeros(len(lengths), int), rows), (len(lengths), 1))
+    return taylor_tilt(column, np.ones(len(lengths)), weights[None], lengths, tolerance=0)
+
+
 def binomial_tilt(likes: Array, votes: Array, weights: Array, intercept: float) -> Tilt:
     """The exact factor for `likes` among `votes`, each of logit `weights . theta + intercept`."""
     return no_tilt()._replace(

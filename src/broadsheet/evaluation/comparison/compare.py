@@ -10,10 +10,11 @@ from broadsheet import executor, limits
 from broadsheet.data.impressions import UNLABELLED
 from broadsheet.data.log import Log
 from broadsheet.errors import BroadsheetError
+from broadsheet.evaluation.attempts import attempt
 from broadsheet.evaluation.comparison.entries import Choices, Entry, differences, entries_of
+from broadsheet.evaluation.comparison.processes import Processes
 from broadsheet.evaluation.comparison.runs import Record, Run, encode_in_advance
 from broadsheet.evaluation.comparison.summary import summarise_runs
-from broadsheet.evaluation.comparison.workers import Processes, attempt
 from broadsheet.evaluation.identity import kept_in, key_of, log_key
 from broadsheet.metrics.ranking import NAMES
 from broadsheet.models.registry import choices

@@ -11,7 +11,7 @@ from typing import Any
 import polars as pl
 
 from broadsheet.errors import BroadsheetError
-from broadsheet.evaluation.comparison import scaling, tables
+from broadsheet.evaluation.comparison import tables
 from broadsheet.evaluation.comparison.summary import COSTS
 from broadsheet.evaluation.comparison.tables import Table
 from broadsheet.files import replacing
@@ -46,8 +46,9 @@ class Page:
     @classmethod
     def of(cls, result: dict[str, Any]) -> "Page":
         if "candidates" in result:
-            table, plots = scaling.table_of(result), {"scoring_time": "Both axes are logarithmic."}
-            return cls("Scoring time", scaling.heading(result), [table], result["notes"], plots)
+            heading, table = tables.timing_heading(result), tables.timing_table(result)
+            plots = {"scoring_time": "Both axes are logarithmic."}
+            return cls("Scoring time", heading, [table], result["notes"], plots)
         plots = {
             "quality": "Left: the mean, each seed (ticks) and a 95% interval. Right: the paired "
             "difference and its 95% interval before correction; a filled point is significant "

@@ -65,6 +65,22 @@ def remarks(result: dict[str, Any]) -> list[str]:
     ]
 
 
+def timing_heading(result: dict[str, Any]) -> str:
+    return (
+        f"One reader with {result['history']} clicks, on the articles of {result['data']}. "
+        "Whatever depends on one article alone is already cached."
+    )
+
+
+def timing_table(result: dict[str, Any]) -> Table:
+    columns = ["model", *(f"{count:,}" for count in result["candidates"])]
+    rows = [
+        [one["label"], *(f"{time:,.2f}" for time in one["milliseconds"])]
+        for one in result["models"]
+    ]
+    return Table("Milliseconds by number of candidates", columns, rows, "Medians of wall time.")
+
+
 def _quality(result: dict[str, Any]) -> Table:
     models, metric, tests = result["models"], result["metric"], len(result["pairs"])
     names = list(dict.fromkeys([metric, *_USUAL_METRICS]))

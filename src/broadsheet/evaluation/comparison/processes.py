@@ -1,4 +1,4 @@
-"""Calling a function so that its failure, even a crash, is only reported."""
+"""A process for each run, so that a crash ends only that run."""
 
 import logging
 import multiprocessing
@@ -6,29 +6,13 @@ import os
 import signal
 import sys
 import threading
-import traceback
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager
 from multiprocessing.connection import Connection
 from typing import Any
 
-from broadsheet.errors import BroadsheetError
 from broadsheet.executor import Executor, Part, Pool, Result, Shared, WorkerLost
 from broadsheet.progress import logger, note
-
-
-def attempt(call: Callable[..., Result], *arguments: Any) -> Result | BroadsheetError:
-    """Call it here. Whatever goes wrong is returned, in one line."""
-    try:
-        # A model's own prints must not end up in a result on stdout.
-        with redirect_stdout(sys.stderr):
-            return call(*arguments)
-    except BroadsheetError as error:
-        return BroadsheetError(str(error))
-    except Exception as error:
-        where = traceback.extract_tb(error.__traceback__)[-1]
-        cause = f"{type(error).__name__}: {error}"
-        return BroadsheetError(f"{cause} ({where.filename}, line {where.lineno})")
 
 
 class Processes(Executor):

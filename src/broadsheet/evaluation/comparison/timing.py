@@ -10,10 +10,9 @@ import numpy as np
 from broadsheet import limits
 from broadsheet.data.log import Log
 from broadsheet.errors import BroadsheetError
+from broadsheet.evaluation.attempts import attempt
 from broadsheet.evaluation.comparison.entries import Choices, Entry, entries_of
 from broadsheet.evaluation.comparison.runs import milliseconds
-from broadsheet.evaluation.comparison.tables import Table
-from broadsheet.evaluation.comparison.workers import attempt
 from broadsheet.models.batch import Batch
 from broadsheet.progress import note
 from broadsheet.recommender.training import train
@@ -81,22 +80,6 @@ def scoring_times(
         "failures": failures,
         "notes": notes,
     }
-
-
-def heading(result: dict[str, Any]) -> str:
-    return (
-        f"One reader with {result['history']} clicks, on the articles of {result['data']}. "
-        "Whatever depends on one article alone is already cached."
-    )
-
-
-def table_of(result: dict[str, Any]) -> Table:
-    columns = ["model", *(f"{count:,}" for count in result["candidates"])]
-    rows = [
-        [one["label"], *(f"{time:,.2f}" for time in one["milliseconds"])]
-        for one in result["models"]
-    ]
-    return Table("Milliseconds by number of candidates", columns, rows, "Medians of wall time.")
 
 
 def _median(call: Callable[[], object]) -> float:
