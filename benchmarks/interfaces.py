@@ -193,6 +193,7 @@ def median_ms(prepare, seconds):
 
 
 def calls(folder, options):
+    os.environ.update(tools.ONE_THREAD)  # or one side's idle threads spin in the other's time
     from serving_tools import Server
 
     import broadsheet as bs

@@ -1,5 +1,8 @@
 """Saying early that a job cannot fit, before the system kills it."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
@@ -25,3 +28,18 @@ def require(size: float, job: str, fix: str) -> None:
             f"{job} needs about {size / 1e9:,.1f} GB of memory, and {max(free, 0) / 1e9:,.1f} GB "
             f"is free. {fix}"
         )
+
+
+@contextmanager
+def all_lasting() -> Iterator[None]:
+    """For imports and loading, whose objects the collector would scan again and again in vain."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if not gc.get_freeze_count():
+            gc.freeze()
+            gc.unfreeze()  # which leaves them in the oldest generation, unscanned
+        if enabled:
+            gc.enable()

@@ -102,6 +102,31 @@ def test_any_id_works_on_every_route(client, name):
     assert client.get(reader).json()["history"] == []
 
 
+@pytest.mark.parametrize(
+    ("route", "row"),
+    [
+        ("events", {"item": "n1", "event": "glance"}),
+        ("events", {"item": "n1", "time": "01/02/2025"}),
+        ("events", {"item": "n1", "rating": 9}),
+        ("events", {"user": "u1", "whatever": "n1"}),
+        ("items", {"item": "a", "whatever": "A"}),
+    ],
+)
+def test_advice_names_fields_and_no_options(client, route, row):
+    detail = client.post(f"/v1/{route}", json={route: [row]}).json()["detail"]
+    assert ("--" in detail, ". Send " in detail) == (False, True), detail
+
+
+@pytest.mark.parametrize("bad", ["\ud800", "x" * 5000, ["n1"], "1.23E+11", " "])
+def test_a_long_batch_is_checked_like_a_short_one(client, bad):
+    def answer(count):
+        events = [{"user": "u1", "item": item} for item in ["n1", bad, *["n2"] * count]]
+        body, headers = json.dumps({"events": events}), {"content-type": "application/json"}
+        return client.post("/v1/events", content=body, headers=headers)
+
+    assert (answer(1).status_code, answer(1).json()) == (422, answer(2000).json())
+
+
 def test_editing_hiding_and_deleting_last_through_a_restart(start):
     client = start()
     before = client.get("/v1/items/n1").json()

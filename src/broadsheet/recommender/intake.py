@@ -24,9 +24,10 @@ class EventIntake:
 
     def observe(self, events: pl.DataFrame, context: Context, activity: Activity) -> None:
         """`events` is a frame that `parse_events` gave."""
-        refuse_far_future(events["time"].fill_null(NO_TIME).to_numpy(), activity.clock, "events")
+        refuse_far_future(_times(events), activity.clock, "events")
         if events["event_id"].null_count() < len(events):
-            events = events.filter(pl.Series([self._is_new(name) for name in events["event_id"]]))
+            new = list(map(self._is_new, events["event_id"].to_list()))
+            events = events if all(new) else events.filter(pl.Series(new))
         activity.observe(numbered(events, context))
 
     def dump(self) -> Array:
@@ -67,8 +68,16 @@ def numbered(events: pl.DataFrame, context: Context) -> Events:
     return Events(
         user=context.readers.ids.rows(events["user"], add=True),
         item=context.catalog.rows(events["item"]),
-        time=events["time"].fill_null(NO_TIME).to_numpy(writable=True),
+        time=_times(events),
         action=events["action"].to_numpy(writable=True),
         rating=events["rating"].to_numpy(writable=True),
         impression=impression_tags(events["impression"]),
     )
+
+
+def _times(events: pl.DataFrame) -> Array:
+    """`fill_null` starts Polars's query engine, which takes longer than a whole event should."""
+    times = events["time"]
+    if times.null_count() == len(times):
+        return np.full(len(times), NO_TIME)
+    return (times.fill_null(NO_TIME) if times.has_nulls() else times).to_numpy(writable=True)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Collection, Sequence
+from functools import cache
 from typing import Any
 
 import polars as pl
@@ -15,12 +16,13 @@ from broadsheet.data.store.records import EVENT_SCHEMA, ArticleState, Changes, F
 from broadsheet.data.store.schema import articles, erasures, events, feeds, head, plans
 
 _LOCK_HEAD = sa.select(head.c.seq, head.c.urgent).with_for_update()
-_MOVE_HEAD, _ADD_EVENTS, _ADD_FEEDS = head.update(), events.insert(), feeds.insert()
+_MOVE_HEAD = head.update()
 _KNOWN_KEYS = sa.select(events.c.event_key).where(events.c.event_key.in_(sa.bindparam("keys")))
 _ERASED_SINCE = sa.select(erasures.c.reader, erasures.c.seq).where(
     erasures.c.seq > sa.bindparam("after")
 )
-_EVENT_COLUMNS = ("seq", *EVENT_SCHEMA)
+_EVENT_COLUMNS = ("seq", *EVENT_SCHEMA, "event_key", "reader", "acted")
+_FEED_COLUMNS = (*Feed._fields, "reader")
 
 
 def read_article(connection: sa.Connection, key: bytes) -> ArticleState | None:
@@ -39,7 +41,7 @@ class Transaction:
         self._connection, self._keys = connection, keys
         self._seq, self._urgent = connection.execute(_LOCK_HEAD).one()
         self._changes = Changes(self._seq, self._seq)
-        self._unsent: list[dict[str, Any]] = []
+        self._unsent: list[tuple[Any, ...]] = []
         self._event_keys: set[bytes] = set()
         self._only_appends = True
         self.erases = False
@@ -55,17 +57,14 @@ class Transaction:
         keys = [row[-1] and self._keys.of(row[-1]) for row in rows]
         if named := [key for key in keys if key]:
             self._event_keys.update(self._connection.scalars(_KNOWN_KEYS, {"keys": named}))
-        before = self._seq
+        before, reader = self._seq, cache(self._keys.reader)
         for row, key in zip(rows, keys, strict=True):
             if key in self._event_keys:
                 continue
             if key:
                 self._event_keys.add(key)
             self._changes.events.append(numbered := (self._next(), *row))
-            record: dict[str, Any] = dict(zip(_EVENT_COLUMNS, numbered, strict=True), event_key=key)
-            record["reader"] = self._keys.reader(record["user"])
-            record["acted"] = int(record["action"] != SHOWN)
-            self._unsent.append(record)
+            self._unsent.append((*numbered, key, reader(row[0]), int(row[3] != SHOWN)))
         return int(self._seq - before)
 
     def add_feeds(self, served: Sequence[Feed]) -> None:
@@ -79,10 +78,9 @@ class Transaction:
             if erased.get(reader, 0) <= feed.seq:
                 # A number for each article, so that a span of numbers bounds the work to replay it.
                 self._seq += max(len(feed.shown), 1)
-                self._changes.feeds.append(feed := feed._replace(seq=self._seq))
-                records.append(feed._asdict() | {"shown": json.dumps(feed.shown), "reader": reader})
-        if records:
-            self._connection.execute(_ADD_FEEDS, records)
+                self._changes.feeds.append(feed := Feed._make((*feed[:-1], self._seq)))
+                records.append((*feed[:3], json.dumps(feed.shown), *feed[4:], reader))
+        self._append(feeds, _FEED_COLUMNS, records)
 
     def put_articles(self, frame: pl.DataFrame, *, syndicated: bool = False) -> int:
         """Takes rows in `ITEM_SCHEMA`. A hidden article stays hidden.
@@ -152,9 +150,19 @@ class Transaction:
         return int(self._seq)
 
     def _send_events(self) -> None:
-        if self._unsent:
-            self._connection.execute(_ADD_EVENTS, self._unsent)
-            self._unsent = []
+        self._append(events, _EVENT_COLUMNS, self._unsent)
+        self._unsent = []
+
+    def _append(self, table: sa.Table, columns: Sequence[str], rows: list[tuple[Any, ...]]) -> None:
+        """SQLAlchemy takes longer to bind a row than the database does to store it."""
+        if rows:
+            mark = "?" if self._connection.dialect.name == "sqlite" else "%s"
+            names, marks = (
+                ", ".join(f'"{one}"' for one in columns),
+                ", ".join([mark] * len(columns)),
+            )
+            insert = f"INSERT INTO {table.name} ({names}) VALUES ({marks})"
+            self._connection.exec_driver_sql(insert, rows)
 
     def _upsert(self, records: list[dict[str, Any]]) -> None:
         """Of an article that is there, only the given columns change."""

@@ -18,13 +18,22 @@ from broadsheet.data.store.records import article_frame
 from broadsheet.data.store.transaction import Transaction
 from broadsheet.errors import BroadsheetError
 from broadsheet.serving.live import LiveModel
-from broadsheet.serving.problems import Refused
+from broadsheet.serving.problems import Refused, advising
 from broadsheet.serving.routes.common import as_json
 from broadsheet.serving.schemas import Edit, EventsRequest, Id, ItemsRequest, Reader
 from broadsheet.serving.service import Service
 
 Words = Annotated[str, Query(max_length=200, description="Found anywhere, in any letter case.")]
 Limit = Annotated[int, Query(ge=1, le=limits.FEED_LENGTH)]
+
+_TIME = "like 2025-03-31T14:05:00Z"
+_ARTICLE_FIELDS = (
+    f"Send item, title, and any of abstract, body, category, url, published ({_TIME})."
+)
+_EVENT_FIELDS = (
+    f"Send user, item, and any of time ({_TIME}), event (click, shown, like or dislike), "
+    "rating (1 to 5), impression, event_id."
+)
 
 
 def add(app: FastAPI, service: Service) -> None:
@@ -35,7 +44,9 @@ def add(app: FastAPI, service: Service) -> None:
 def _add_articles(app: FastAPI, service: Service) -> None:
     async def checked(rows: list[dict[str, Any]]) -> Any:
         def work() -> Any:
-            service.encode(items := parse_items(rows))
+            with advising(_ARTICLE_FIELDS):
+                items = parse_items(rows)
+            service.encode(items)
             return items
 
         return await run_in_threadpool(work)
@@ -113,7 +124,8 @@ def _add_readers(app: FastAPI, service: Service) -> None:
     @app.post("/v1/events", tags=["readers"])
     async def add_events(body: EventsRequest) -> dict[str, int]:
         """Add clicks, views or votes. All are stored, or none; a known `event_id` counts once."""
-        return await service.add_events(body.events)
+        with advising(_EVENT_FIELDS):
+            return await service.add_events(body.events)
 
     @app.get("/v1/users", tags=["readers"])
     async def search_readers(q: Words = "", limit: Limit = 20) -> Response:
