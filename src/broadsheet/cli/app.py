@@ -1,5 +1,7 @@
 """The `broadsheet` command. Each command imports what it needs when it runs."""
 
+import atexit
+import gc
 import logging
 import os
 import signal
@@ -61,6 +63,8 @@ class _Notes(logging.Handler):
 def main() -> None:
     logger = logging.getLogger("broadsheet")
     logger.handlers, logger.propagate = [_Notes()], False
+    # Otherwise the exit takes apart every cycle of every library, which can take a second.
+    atexit.register(gc.freeze)
     # Unwinding lets a half-written output clean up after itself.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:

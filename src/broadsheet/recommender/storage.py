@@ -20,6 +20,7 @@ from broadsheet.data.ids import Ids
 from broadsheet.data.readers import Readers
 from broadsheet.errors import BroadsheetError
 from broadsheet.files import replacing
+from broadsheet.memory import all_lasting
 from broadsheet.models import registry
 from broadsheet.models.base import Context, Model
 from broadsheet.models.plain import Popular, PopularConfig
@@ -91,6 +92,7 @@ def save(rec: Recommender, folder: Path) -> None:
         (draft / MANIFEST).write_text(json.dumps(manifest, indent=2), "utf-8")
 
 
+@all_lasting()
 def load(folder: str | Path, model: type[Model[Any]] | str | None = None) -> Recommender:
     """Open a saved model. One of your own needs its class, or `file.py:Class`, as `model`."""
     folder = Path(folder)
