@@ -47,4 +47,4 @@ def read_for(rec: "Recommender", sources: list[str], options: dict[str, Any]) ->
     """Read as the model's training data was read, unless told otherwise."""
     from broadsheet.data.reading import read
 
-    return read(*sources, **(rec.facts.read_options | options))
+    return read(*sources, known=rec.catalog, **(rec.facts.read_options | options))

@@ -34,6 +34,9 @@ class Reading:
     day_order: Annotated[
         str | None, _option("--day-order", "dmy|mdy", "How to read a date such as 01/02/2025.")
     ] = None
+    time_zone: Annotated[
+        str | None, _option("--time-zone", "ZONE", "For times that name none: Europe/Berlin.")
+    ] = None
 
     def options(self) -> dict[str, Any]:
         """The keywords for `read`. Only those given are set, to be laid over saved ones."""
@@ -46,6 +49,7 @@ class Reading:
             "like_from": self.like_from,
             "anonymous": self.anonymous or None,
             "day_order": self.day_order,
+            "time_zone": self.time_zone,
         }
         return {name: value for name, value in options.items() if value is not None}
 

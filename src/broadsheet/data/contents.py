@@ -47,20 +47,28 @@ def record(table: Table, report: Report) -> Table:
     return table
 
 
-def check_matches(catalog: Catalog, item: Array, events: str, items: str) -> None:
-    """Print the share of events whose item has a row, unless it is all, and stop below a half."""
+def check_matches(item: Array, events: str, catalog: Catalog, *others: Catalog) -> None:
+    """Print the share of events whose item has a row, unless it is all, and stop below a half.
+
+    `item` holds rows of `catalog`. The article may also be one of the `others`.
+    """
     if catalog.listed.all() or not len(item):
         return
     unmatched = counted(item, len(catalog)) * ~catalog.listed
+    for other in others:
+        rows = np.flatnonzero(unmatched)
+        there = other.ids.rows([catalog.ids.names[row] for row in rows.tolist()])
+        unmatched[rows[np.append(other.listed, False)[there]]] = 0
     if (share := (len(item) - unmatched.sum()) / len(item)) == 1:
         return
     example = quoted(catalog.ids.names[unmatched.argmax()])
-    rate = f"{np.floor(share * 1000) / 10:g}% of the events in {events} match a row of {items}"
+    rate = f"{np.floor(share * 1000) / 10:g}% of the events in {events} match an article"
     if share < 0.5:
-        known = f"has ids like {quoted(catalog.ids.names[0])}" if catalog.listed[0] else "is empty"
+        ids = [one.ids.names[one.listed.argmax()] for one in (catalog, *others) if one.listed.any()]
+        known = f"have ids like {quoted(ids[0])}" if ids else "table has no rows"
         raise BroadsheetError(
-            f"Only {rate}, which {known} and has no {example}. Use the same ids "
-            "in both, map the right columns with --column, or give the items a url column."
+            f"Only {rate}. The items {known}, and none is {example}. Use the same ids in both, "
+            "map the right columns with --column, or give the items a url column."
         )
     note(
         f"{rate}. The other {unmatched.sum():,} are kept, "

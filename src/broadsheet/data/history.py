@@ -6,8 +6,7 @@ import numpy as np
 
 from broadsheet.arrays import Array, offsets_of
 from broadsheet.compiled import kernel
-from broadsheet.data.clock import NO_TIME
-from broadsheet.data.impressions import CLICK, DISLIKE, ENTRY
+from broadsheet.data.impressions import CLICK, DISLIKE, clicked_entries
 
 # A vote further back than this no longer overrules a later click on the same item.
 _VOTE_REACH = 2000
@@ -24,9 +23,7 @@ class History:
     @classmethod
     def of(cls, items: Array) -> "History":
         """One query's history of clicks."""
-        entries = np.zeros(len(items), ENTRY)
-        entries["item"], entries["sign"] = items, CLICK
-        entries["time"], entries["rating"] = NO_TIME, np.nan
+        entries = clicked_entries(items)
         return cls(entries, np.zeros(1, np.int64), np.full(1, len(items), np.int64))
 
     def __getitem__(self, queries: Array | slice) -> "History":

@@ -21,6 +21,14 @@ ENTRY = np.dtype(
 )
 
 
+def clicked_entries(items: Array) -> Array:
+    """History entries for clicks at no known time."""
+    entries = np.zeros(len(items), ENTRY)
+    entries["item"], entries["sign"] = items, CLICK
+    entries["time"], entries["rating"] = NO_TIME, np.nan
+    return entries
+
+
 class Kind(IntEnum):
     LIST = 0  # articles shown together; a label of 1 is a click
     VOTE = 1  # one article; a label of 1 is a like, and 0 a dislike

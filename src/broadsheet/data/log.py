@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from broadsheet.data.catalog import Catalog
 from broadsheet.data.contents import Contents
-from broadsheet.data.formats.own import from_tables
+from broadsheet.data.formats.own import Tables, read_tables
 from broadsheet.data.formats.table import Rows
 from broadsheet.data.impressions import Impressions
 from broadsheet.data.knowledge import Knowledge
@@ -36,7 +36,8 @@ class Log(Contents):
     def __init__(
         self, items: Rows, events: Rows | None = None, users: Rows | None = None, **options: Any
     ) -> None:
-        super().__init__(**vars(from_tables(items, events, users, ReadOptions.of(**options))))
+        tables = Tables.of(items=items, events=events, users=users)
+        super().__init__(**vars(read_tables([tables], ReadOptions.of(**options))[0]))
 
     @classmethod
     def of(
@@ -81,7 +82,7 @@ class Log(Contents):
                 raise BroadsheetError(f"The share to hold out is {share}. Give one from 0 to 1.")
             later = held_out(self.impressions, share, seed)
         elif self.impressions.timed.any():
-            later = self.impressions.time >= parse_time(at)
+            later = self.impressions.time >= parse_time(at, self.options.time_zone)
         else:
             raise BroadsheetError(f"There are no times in {self.source}. Split it by a share.")
         return self.select(~later), self.select(later)

@@ -1,6 +1,7 @@
 """How to read a user's tables."""
 
 from typing import Any, Literal
+from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel, ConfigDict, FiniteFloat, ValidationError, field_validator
 
@@ -30,6 +31,7 @@ class ReadOptions(BaseModel):
     like_from: FiniteFloat | None = None
     anonymous: list[str] = []
     day_order: Literal["dmy", "mdy"] | None = None
+    time_zone: str | None = None  # of the times that name none; UTC by default
 
     @classmethod
     def of(cls, **options: Any) -> "ReadOptions":
@@ -62,6 +64,14 @@ class ReadOptions(BaseModel):
                     + ", ".join(known)
                 )
         return columns
+
+    @field_validator("time_zone")
+    @classmethod
+    def _known_zone(cls, name: str | None) -> str | None:
+        try:
+            return name and ZoneInfo(name).key
+        except (LookupError, ValueError, OSError):
+            raise ValueError(f"{name!r} is not a zone. Write one like Europe/Berlin") from None
 
     @field_validator("values", mode="before")
     @classmethod

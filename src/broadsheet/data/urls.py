@@ -56,11 +56,14 @@ class _Pages:
 _pages: WeakKeyDictionary[Catalog, _Pages] = WeakKeyDictionary()
 
 
-def aliases(names: Iterable[str], catalog: Catalog) -> dict[str, str]:
-    """The listed article behind each name that is its URL, or its number with or without .0."""
+def aliases(names: Iterable[str], *catalogs: Catalog) -> dict[str, str]:
+    """The listed article behind each name that is its URL, or its number with or without .0.
+
+    Of several catalogues that have the URL, the first decides.
+    """
 
     def is_listed(name: str) -> bool:
-        return name in catalog.ids and bool(catalog.listed[catalog.ids.row(name)])
+        return any(name in one.ids and one.listed[one.ids.row(name)] for one in catalogs)
 
     found = {}
     for name in names:
@@ -70,10 +73,14 @@ def aliases(names: Iterable[str], catalog: Catalog) -> dict[str, str]:
             if is_listed(other := number[1] if number[2] else f"{name}.0"):
                 found[name] = other
         elif "/" in name or "." in name:
-            pages = _pages.setdefault(catalog, _Pages())
-            pages.refresh(catalog)
-            if (row := pages.rows.get(canonical_url(name), -1)) >= 0:
-                found[name] = catalog.ids.names[row]
+            page = canonical_url(name)
+            for catalog in catalogs:
+                pages = _pages.setdefault(catalog, _Pages())
+                pages.refresh(catalog)
+                if page in pages.rows:
+                    if pages.rows[page] != _AMBIGUOUS:
+                        found[name] = catalog.ids.names[pages.rows[page]]
+                    break
     return found
 
 

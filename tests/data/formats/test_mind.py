@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from broadsheet.data.clock import NO_TIME
-from broadsheet.data.formats import mind
+from broadsheet.data.formats import text
 from broadsheet.data.impressions import CLICK
 from broadsheet.data.reading import read
 from broadsheet.data.simulate import simulate
@@ -78,7 +78,7 @@ def test_a_bad_row_is_named(write, files, cause):
 def test_the_block_size_changes_nothing(tmp_path, monkeypatch, spelt, supplied):
     simulate(10, 50, 150).write(tmp_path / "log", "mind")
     whole = read(tmp_path / "log")
-    monkeypatch.setattr(mind, "_BLOCK_BYTES", 5000)
+    monkeypatch.setattr(text, "BLOCK_BYTES", 5000)
     in_blocks = read(tmp_path / "log")
     assert (spelt(in_blocks), supplied(in_blocks)) == (spelt(whole), supplied(whole))
     assert len(in_blocks.impressions.supplied) == len(whole.impressions.supplied)

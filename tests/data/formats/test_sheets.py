@@ -10,8 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from broadsheet import limits
-from broadsheet.data.formats import delimited
+from broadsheet.data.formats import delimited, text
 from broadsheet.data.formats.delimited import read_delimited
+from broadsheet.data.formats.folder import File
 from broadsheet.data.reading import read
 from broadsheet.errors import BroadsheetError
 
@@ -28,9 +29,9 @@ TABLES = {
 
 
 def as_text(rows, **dialect):
-    text = io.StringIO()
-    csv.writer(text, **{"lineterminator": "\n"} | dialect).writerows(rows)
-    return text.getvalue()
+    saved = io.StringIO()
+    csv.writer(saved, **{"lineterminator": "\n"} | dialect).writerows(rows)
+    return saved.getvalue()
 
 
 def as_workbook(rows, **stray):
@@ -135,10 +136,11 @@ def test_a_year_alone_is_a_publication_date(write):
     st.lists(st.lists(st.text('a,;"\n\t|é', max_size=5), min_size=2, max_size=2), max_size=5),
     st.sampled_from(",;|"),
 )
-def test_cells_come_back_as_the_csv_module_wrote_them(rows, separator):
+def test_cells_come_back_as_the_csv_module_wrote_them(tmp_path_factory, rows, separator):
     rows = [["item", "title"], *rows]
-    data = as_text(rows, delimiter=separator).encode()
-    cells, _ = read_delimited(data, "x", lambda row: row.count("item"), short_rows=False)
+    path = tmp_path_factory.getbasetemp() / "cells.csv"
+    path.write_bytes(as_text(rows, delimiter=separator).encode())
+    [(cells, _)] = read_delimited(File(path, "x"), lambda row: row.count("item"), short_rows=False)
     assert [list(row) for row in cells.fill_null("").rows()] == rows
 
 
@@ -153,8 +155,8 @@ def test_json_ids_of_mixed_types_keep_their_digits(write, users):
 
 
 def test_quoted_line_breaks_survive_the_ends_of_blocks(write, monkeypatch):
-    monkeypatch.setattr(delimited, "_BLOCK_BYTES", 7)
-    monkeypatch.delattr(delimited, "_carefully")
+    monkeypatch.setattr(text, "BLOCK_BYTES", 7)
+    monkeypatch.delattr(delimited._Dialect, "carefully")
     rows = [["item", "body"], *([str(at), 'one\n"two"\nthree'] for at in range(9))]
     log = read(write({"items.csv": as_text(rows)}))
     assert [article.body for article in log.catalog.articles] == [row[1] for row in rows[1:]]

@@ -1,104 +1,53 @@
 """CSV and TSV, as people save them."""
 
-import codecs
 import csv
 import io
 import itertools
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import TypeAlias
 
 import polars as pl
 
 from broadsheet import limits
-from broadsheet.data.formats.table import check_width
+from broadsheet.data.formats.folder import File
+from broadsheet.data.formats.table import check_size
+from broadsheet.data.formats.text import line_blocks
 from broadsheet.errors import BroadsheetError
 
-# How well a row's cells fit as the header: the number of known names among them.
+# How well a row's cells fit as the header. Of rows that fit equally, the first is taken.
 HeaderScore: TypeAlias = Callable[[Sequence[str | None]], int]
 
 _SEPARATORS = ",\t;|"
 _OPENING_BYTES = 2**18
-_BLOCK_BYTES = 2**23
 _WIDEST_PATTERN = 200
-_BATCH = 100_000
-
-
-def utf8(data: bytes, name: str, first_line: int = 1) -> bytes:
-    """The text without a byte-order mark, and with every line ended by a line feed."""
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        if not data.isascii():
-            data = data.decode("utf-16" if wide else "utf-8-sig").encode()
-    except UnicodeDecodeError as error:
-        line = first_line + data.count(b"\n", 0, error.start)
-        raise BroadsheetError(
-            f"{name}, line {line}: the text is not UTF-8. Save the file as UTF-8."
-        ) from None
-    if b"\r" in data:
-        data = data.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    # A longer line covers the whole of one of these stretches.
-    stretch = limits.ROW_BYTES // 2
-    for start in range(0, len(data) - stretch, stretch):
-        if data.find(b"\n", start, start + stretch) < 0:
-            first, last = data.rfind(b"\n", 0, start), data.find(b"\n", start)
-            if (len(data) if last < 0 else last) - first > limits.ROW_BYTES:
-                line = first_line + data.count(b"\n", 0, start)
-                raise BroadsheetError(
-                    f"{name}, line {line}: longer than {limits.ROW_BYTES // 2**20} MB. "
-                    "Put each row on a line of its own, or shorten it."
-                )
-    return data if data.endswith(b"\n") else data + b"\n"
 
 
 def read_delimited(
-    data: bytes, name: str, score: HeaderScore, *, short_rows: bool
-) -> tuple[pl.DataFrame, int]:
-    """Text cells from the header on, and the header's row number.
+    file: File, score: HeaderScore, *, short_rows: bool
+) -> Iterator[tuple[pl.DataFrame, int]]:
+    """Blocks of text cells from the header on, each with the number of its first row.
 
     Without `short_rows`, a row must have a cell for every named column.
     """
-    data = utf8(data, name)
-    separator, line, start, header = _header(data, score)
-    check_width(name, len(header))
-    data = data[start:] if start else data
-    # Polars is quick, but takes stray quotes and short rows in silence.
-    mark = f"\\x{ord(separator):02x}"
+    blocks = line_blocks(file, quoting=True)
+    if (opening := next(blocks, None)) is None:
+        return
+    separator, number, start, header = _header(opening.data, score)
+    named = max((at + 1 for at, title in enumerate(header) if title.strip()), default=0)
+    dialect = _Dialect(file.name, separator, len(header), 0 if short_rows else named)
 
-    def fits(cell: str, quoting: bool) -> bool:
-        row = f"(?:{cell})(?:{mark}(?:{cell})){{{len(header) - 1}}}"
-        return len(header) <= _WIDEST_PATTERN and all(
-            pl.Series([block.decode()]).str.contains(f"\\A(?:(?:{row})?\\n)*\\z")[0]
-            for block in _blocks(data, quoting)
-        )
+    def checked() -> Iterator[bytes]:
+        for block in itertools.chain([opening._replace(data=opening.data[start:])], blocks):
+            check_size(file.name, block.feeds, len(header))
+            yield block.data
 
-    # Tab-separated files are often written with no quoting at all.
-    unquoted = (separator == "\t" or b'"' not in data) and fits(f"[^{mark}\\n]*", False)
-    if not unquoted and not fits(f'"(?:[^"]|"")*"|[^"{mark}\\n]*', True):
-        return _carefully(data, name, separator, header, line, short_rows), line
-    cells = pl.read_csv(
-        data,
-        has_header=False,
-        separator=separator,
-        quote_char=None if unquoted else '"',
-        schema=_schema(len(header)),
-    )
-    if unquoted and b'"' in data:
-        inner = pl.all().str.extract(r'^"((?:[^"]|"")*)"$').str.replace_all('""', '"')
-        cells = cells.select(inner.fill_null(pl.all()))
-    return cells, line
-
-
-def _blocks(data: bytes, quoting: bool) -> Iterator[bytes]:
-    """Runs of whole lines, each of which ends outside quotes if there is `quoting`."""
-    start = 0
-    while start < len(data):
-        stop = data.find(b"\n", start + _BLOCK_BYTES) + 1 or len(data)
-        inside = quoting and data.count(b'"', start, stop) % 2
-        while inside and stop < min(len(data), start + limits.ROW_BYTES):
-            previous, stop = stop, data.find(b"\n", stop) + 1
-            inside = (inside + data.count(b'"', previous, stop)) % 2
-        yield data[start:stop]
-        start = stop
+    for data in (following := checked()):
+        cells = dialect.quickly(data)
+        if cells is None:
+            cells = dialect.carefully(data, following, number)
+        yield cells, number
+        number += len(cells)
 
 
 def _header(data: bytes, score: HeaderScore) -> tuple[str, int, int, list[str]]:
@@ -111,44 +60,84 @@ def _header(data: bytes, score: HeaderScore) -> tuple[str, int, int, list[str]]:
             text = line.decode(errors="replace")[: csv.field_size_limit()]
             cells = next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])
             filled = sum(bool(cell.strip()) for cell in cells)
-            if filled and (rank := (score(cells) * 2 + (filled > 1), -at, filled)) > best:
+            if filled and (rank := (score(cells), -at, filled)) > best:
                 best, found = rank, (separator, at + 1, start, cells)
     return found
 
 
-def _carefully(
-    data: bytes, name: str, separator: str, header: list[str], line: int, short_rows: bool
-) -> pl.DataFrame:
-    width = len(header)
-    needed = max((at + 1 for at, title in enumerate(header) if title.strip()), default=0)
-    text = io.TextIOWrapper(io.BytesIO(data), "utf-8", newline="")
-    rows: list[list[str]] = []
-    frames, number = [], line
-    previous_limit = csv.field_size_limit(limits.FIELD_CHARACTERS)
-    try:
-        for cells in csv.reader(text, delimiter=separator, skipinitialspace=True, strict=True):
-            if len(cells) != width:
-                cut_short = len(cells) < needed and not short_rows and "".join(cells).strip()
-                if cut_short or "".join(cells[width:]).strip():
-                    raise BroadsheetError(
-                        f"{name}, row {number}: {len(cells)} cells under a header of {width}. "
-                        f"Complete or remove the row, and quote any cell that holds {separator!r}."
-                    )
-                cells = (cells + [""] * width)[:width]
-            rows.append(cells)
-            number += 1
-            if len(rows) == _BATCH:
-                frames.append(pl.DataFrame(rows, _schema(width), orient="row"))
-                rows = []
-    except csv.Error as error:
-        raise BroadsheetError(
-            f"{name}, row {number}: a quote is not closed where its cell ends, or the cell is too "
-            f'long ({error}). Put quotes around the whole cell, and write each " inside it as "".'
-        ) from None
-    finally:
-        csv.field_size_limit(previous_limit)
-    return pl.concat([*frames, pl.DataFrame(rows, _schema(width), orient="row")])
+@dataclass(frozen=True)
+class _Dialect:
+    name: str
+    separator: str
+    width: int
+    least: int  # cells in a row
 
+    @property
+    def schema(self) -> pl.Schema:
+        return pl.Schema({str(at): pl.String() for at in range(self.width)})
 
-def _schema(width: int) -> pl.Schema:
-    return pl.Schema({str(at): pl.String() for at in range(width)})
+    def quickly(self, data: bytes) -> pl.DataFrame | None:
+        """Polars takes stray quotes and short rows in silence, so it gets only tidy blocks."""
+        if self.width > _WIDEST_PATTERN:
+            return None
+        mark, text = f"\\x{ord(self.separator):02x}", pl.Series([data]).cast(pl.String)
+
+        def fits(cell: str) -> bool:
+            row = f"(?:{cell})(?:{mark}(?:{cell})){{{self.width - 1}}}"
+            return bool(text.str.contains(f"\\A(?:(?:{row})?\\n)*\\z")[0])
+
+        has_quotes = b'"' in data
+        tidy = fits(f'"(?:[^"]|"")*"|[^"{mark}\\n]*' if has_quotes else f"[^{mark}\\n]*")
+        # Tab-separated files are often written with no quoting at all.
+        unquoted = has_quotes and self.separator == "\t" and fits(f"[^{mark}\\n]*")
+        if not tidy and not unquoted:
+            return None
+        # Polars would skip empty lines at the top, and so miscount the rows.
+        header = self.separator.join(self.schema).encode() + b"\n"
+        cells = pl.read_csv(
+            header + data,
+            separator=self.separator,
+            quote_char='"' if has_quotes and not unquoted else None,
+            schema=self.schema,
+        )
+        if unquoted:
+            inner = pl.all().str.extract(r'^"((?:[^"]|"")*)"$').str.replace_all('""', '"')
+            cells = cells.select(inner.fill_null(pl.all()))
+        return cells
+
+    def carefully(self, data: bytes, following: Iterator[bytes], first: int) -> pl.DataFrame:
+        """Where the last row goes on past the block, the block that follows is read as well."""
+        at_end, rows = False, list[list[str]]()
+
+        def lines() -> Iterator[str]:
+            nonlocal at_end
+            for block in itertools.chain([data], following):
+                stream = io.BytesIO(block)
+                for line in stream:
+                    at_end = stream.tell() == len(block)
+                    yield line.decode()
+
+        reader = csv.reader(lines(), delimiter=self.separator, skipinitialspace=True, strict=True)
+        previous_limit = csv.field_size_limit(limits.FIELD_CHARACTERS)
+        try:
+            while not at_end and (cells := next(reader, None)) is not None:
+                fits = len(cells) == self.width
+                rows.append(cells if fits else self._padded(cells, first + len(rows)))
+        except csv.Error as error:
+            raise BroadsheetError(
+                f"{self.name}, row {first + len(rows)}: a quote is not closed where its cell ends, "
+                f"or the cell is too long ({error}). Put quotes around the whole cell, "
+                'and write each " inside it as "".'
+            ) from None
+        finally:
+            csv.field_size_limit(previous_limit)
+        return pl.DataFrame(rows, self.schema, orient="row")
+
+    def _padded(self, cells: list[str], number: int) -> list[str]:
+        lost = cells if len(cells) < self.least else cells[self.width :]
+        if "".join(lost).strip():
+            raise BroadsheetError(
+                f"{self.name}, row {number}: {len(cells)} cells under a header of {self.width}. "
+                f"Complete or remove the row, and quote any cell that holds {self.separator!r}."
+            )
+        return (cells + [""] * self.width)[: self.width]

@@ -1,5 +1,6 @@
 """EB-NeRD: Parquet files. Only the columns named here are read, so none from the future is."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -10,19 +11,18 @@ from broadsheet.data.catalog import Catalog
 from broadsheet.data.clock import NO_TIME
 from broadsheet.data.contents import Contents, catalog_of, check_matches, record
 from broadsheet.data.formats import cells
-from broadsheet.data.formats.folder import File, Folder
-from broadsheet.data.formats.lists import ListBatches, clicked_entries
-from broadsheet.data.formats.sheets import undamaged
-from broadsheet.data.formats.table import Table
+from broadsheet.data.formats.folder import File, Folder, undamaged
+from broadsheet.data.formats.lists import ListBatches, check_histories, require_room
+from broadsheet.data.formats.parquet import ParquetFile
+from broadsheet.data.formats.table import Table, tracked
 from broadsheet.data.formats.times import times
-from broadsheet.data.impressions import UNLABELLED
+from broadsheet.data.impressions import ENTRY, UNLABELLED, Impressions, clicked_entries
 from broadsheet.data.options import ReadOptions
 from broadsheet.data.readers import Readers
 from broadsheet.data.report import Report
 from broadsheet.data.rows import parse_items, parse_users
 from broadsheet.errors import BroadsheetError
 
-_BATCH = 200_000
 # Of two columns for one field, the later is preferred.
 _ARTICLE_FIELDS = {
     "article_id": "item",
@@ -49,44 +49,56 @@ def read_ebnerd(folder: Folder, options: ReadOptions) -> Contents:
         raise BroadsheetError(
             f"{folder.name} has no articles.parquet. Put it there or one folder up."
         )
-    with undamaged(articles):
-        frame = _scan(articles, ("article_id", "title"), tuple(_ARTICLE_FIELDS)).collect()
+    rows = _opened(articles, ("article_id", "title"), tuple(_ARTICLE_FIELDS))
+    frame = pl.concat(block for block, _ in rows)
     fields = {field: frame[name] for name, field in _ARTICLE_FIELDS.items() if name in frame}
     table = record(Table.named(articles.name, fields.items()), report)
-    catalog, readers = catalog_of(parse_items(table), report), Readers()
-    batches, supplied = ListBatches(), clicked_entries(np.zeros(0, np.int32))
+    items = parse_items(table, options=ReadOptions(time_zone=options.time_zone))
+    nothing = ListBatches().finish(clicked_entries(np.zeros(0, np.int32)))
+    read = Contents(catalog_of(items, report), Readers(), nothing, options=options, report=report)
     if behaviors:
-        history = folder.find("history.parquet")
-        if history is None:
+        if (history := folder.find("history.parquet")) is None:
             raise BroadsheetError(f"{folder.name} has no history.parquet. Put it there.")
-        with undamaged(history):
-            supplied, bounds = _histories(history, catalog, readers, report)
-        with undamaged(behaviors):
-            rows = _scan(behaviors, _BEHAVIORS, ("article_ids_clicked", *_ATTRIBUTES))
-            people, first = [], 1
-            for batch in rows.collect_batches(chunk_size=_BATCH):
-                numbers = pl.arange(first, first + len(batch), eager=True)
-                table = record(replace(Table.of(batch, behaviors.name), numbers=numbers), report)
-                first += len(batch)
-                names = cells.ids(table, "user_id").replace(list(set(options.anonymous)), None)
-                user = readers.ids.rows(names, add=True)
-                time = times(table, "impression_time").fill_null(NO_TIME).to_numpy()
-                start, stop = bounds[:, np.where(user < bounds.shape[1], user, -1)]
-                batches.add(
-                    cells.ids(table, "impression_id"),
-                    user=user,
-                    time=time,
-                    history_start=start,
-                    history_stop=_first_not_before(supplied["time"], start, stop, time),
-                    **_candidates(batch, table, catalog, report),
-                )
-                known = batch.select(names.alias("user"), *(n for n in _ATTRIBUTES if n in batch))
-                people.append(_earliest(known.with_columns(time=time).drop_nulls("user")))
-        if people:
-            readers.upsert(parse_users(_earliest(pl.concat(people)).drop("time")))
-    impressions = batches.finish(supplied)
-    check_matches(catalog, impressions.item, behaviors.name if behaviors else "", articles.name)
-    return Contents(catalog, readers, impressions, options=options, report=report)
+        read.impressions = _behaviors(behaviors, history, read)
+        check_matches(read.impressions.item, behaviors.name, read.catalog)
+    return read
+
+
+def _behaviors(file: File, history: File, read: Contents) -> Impressions:
+    rows = _opened(file, _BEHAVIORS, ("article_ids_clicked", *_ATTRIBUTES))
+    past, options = _opened(history, _HISTORY), read.options
+    require_room(file, rows.rows, rows.values, past.values / 2)
+    with undamaged(history):
+        supplied, bounds = _histories(past, history, read)
+    batches, people = ListBatches(), []
+    with undamaged(file):
+        for batch, table in _blocks(rows, file, read.report):
+            names = cells.ids(table, "user_id").replace(list(set(options.anonymous)), None)
+            user = read.readers.ids.rows(names, add=True)
+            time = _times(table, "impression_time", options)
+            start, stop = bounds[:, np.where(user < bounds.shape[1], user, -1)]
+            batches.add(
+                cells.ids(table, "impression_id"),
+                user=user,
+                time=time,
+                history_start=start,
+                history_stop=_first_not_before(supplied["time"], start, stop, time),
+                **_candidates(batch, table, read.catalog, read.report),
+            )
+            known = batch.select(names.alias("user"), *(n for n in _ATTRIBUTES if n in batch))
+            people.append(_earliest(known.with_columns(time=time).drop_nulls("user")))
+    read.readers.upsert(parse_users(_earliest(pl.concat(people)).drop("time")))
+    return batches.finish(supplied)
+
+
+def _blocks(rows: ParquetFile, file: File, report: Report) -> Iterator[tuple[pl.DataFrame, Table]]:
+    for batch, first in tracked(iter(rows), file.path.name, rows.block_count):
+        numbers = range(first, first + len(batch))
+        yield batch, record(replace(Table.of(batch, file.name), numbers=numbers), report)
+
+
+def _times(table: Table, field: str, options: ReadOptions) -> Array:
+    return times(table, field, options.day_order, options.time_zone).fill_null(NO_TIME).to_numpy()
 
 
 def _earliest(people: pl.DataFrame) -> pl.DataFrame:
@@ -95,54 +107,55 @@ def _earliest(people: pl.DataFrame) -> pl.DataFrame:
     return first.unique("user", keep="first", maintain_order=True)
 
 
-def _scan(file: File, required: tuple[str, ...], optional: tuple[str, ...] = ()) -> pl.LazyFrame:
-    rows = pl.scan_parquet(file.path, glob=False)
-    present = rows.collect_schema().names()
-    if missing := [name for name in required if name not in present]:
+def _opened(file: File, required: tuple[str, ...], optional: tuple[str, ...] = ()) -> ParquetFile:
+    rows = ParquetFile(file, required + optional)
+    if missing := [name for name in required if name not in rows.names]:
         raise BroadsheetError(f"{file.name} has no {missing[0]} column, as EB-NeRD's has. Add it.")
-    return rows.select(name for name in present if name in required + optional)
+    return rows
 
 
-def _flat(lists: pl.Series) -> tuple[Array, pl.Series]:
+def _flat(lists: pl.Series, name: str) -> tuple[Array, pl.Series]:
+    if not isinstance(lists.dtype, pl.List):
+        raise BroadsheetError(f"In {name}, {lists.name} must hold lists, as EB-NeRD's does.")
     lengths = lists.list.len().fill_null(0).to_numpy().astype(np.int64)
     return lengths, lists.explode(empty_as_null=False, keep_nulls=False)
 
 
 def _rows(articles: pl.Series, catalog: Catalog, name: str) -> Array:
-    if articles.has_nulls():
-        raise BroadsheetError(f"{name} has a null inside {articles.name}. Remove it.")
     distinct = articles.unique(maintain_order=True)
-    rows = catalog.rows(cells.ids(Table(name, {"item": distinct}), "item"))
-    return articles.replace_strict(distinct, rows, return_dtype=pl.Int32).to_numpy()
+    names = cells.ids(Table(name, {"item": distinct}), "item")
+    if names.has_nulls():
+        raise BroadsheetError(f"{name} has a null inside {articles.name}. Remove it.")
+    if not len(articles):
+        return np.zeros(0, np.int32)
+    return articles.replace_strict(distinct, catalog.rows(names), return_dtype=pl.Int32).to_numpy()
 
 
-def _histories(
-    file: File, catalog: Catalog, readers: Readers, report: Report
-) -> tuple[Array, Array]:
+def _histories(rows: ParquetFile, file: File, read: Contents) -> tuple[Array, Array]:
     """All entries, and where each reader's start and stop. A last, empty slice is for the rest."""
-    rows = _scan(file, _HISTORY)
-    table = record(Table.of(rows.select("user_id"), file.name), report)
-    user = readers.ids.rows(cells.ids(table, "user_id"), add=True)
-    counts = rows.select(pl.col(_HISTORY[1:]).list.len().fill_null(0)).collect()
-    table.refuse(counts[:, 0] != counts[:, 1], "its lists of articles and times differ in length.")
-    offsets = offsets_of(counts[:, 0].to_numpy())
-    entries, at = clicked_entries(np.broadcast_to(np.int32(0), offsets[-1])), 0
-    for batch in rows.collect_batches(chunk_size=_BATCH // 20):
-        lengths, articles = _flat(batch["article_id_fixed"])
-        moments = Table(file.name, {"time": _flat(batch["impression_time_fixed"])[1]})
-        item = _rows(articles, catalog, file.name)
-        time = times(moments, "time").fill_null(NO_TIME).to_numpy()
+    entries, users, counts = bytearray(), [], []
+    for batch, table in _blocks(rows, file, read.report):
+        lengths, articles = _flat(batch["article_id_fixed"], file.name)
+        dated, moments = _flat(batch["impression_time_fixed"], file.name)
+        table.refuse(
+            pl.Series(lengths != dated), "its lists of articles and times differ in length."
+        )
+        check_histories(table, lengths)
+        item = _rows(articles, read.catalog, file.name)
+        time = _times(Table(file.name, {"time": moments}), "time", read.options)
         owner = owners(offsets_of(lengths))
         if ((np.diff(time) < 0) & (np.diff(owner) == 0)).any():
             order = np.lexsort((time, owner))
             item, time = item[order], time[order]
-        part = entries[at : at + len(item)]
-        part["item"], part["time"], part["dated"] = item, time, time != NO_TIME
-        at += len(item)
-    bounds = np.zeros((2, len(readers) + 1), np.int64)
-    bounds[:, user] = offsets[:-1], offsets[1:]
+        part = clicked_entries(item)
+        part["time"], part["dated"] = time, time != NO_TIME
+        entries += part.view(np.uint8).data
+        users.append(read.readers.ids.rows(cells.ids(table, "user_id"), add=True))
+        counts.append(lengths)
+    offsets, bounds = offsets_of(np.concatenate(counts)), np.zeros((2, len(read.readers) + 1), "i8")
+    bounds[:, np.concatenate(users)] = offsets[:-1], offsets[1:]
     bounds[:, -1] = 0
-    return entries, bounds
+    return np.frombuffer(entries, ENTRY), bounds
 
 
 def _first_not_before(sorted_times: Array, start: Array, stop: Array, time: Array) -> Array:
@@ -159,12 +172,12 @@ def _first_not_before(sorted_times: Array, start: Array, stop: Array, time: Arra
 def _candidates(
     batch: pl.DataFrame, table: Table, catalog: Catalog, report: Report
 ) -> dict[str, Array]:
-    lengths, in_view = _flat(batch["article_ids_inview"])
+    lengths, in_view = _flat(batch["article_ids_inview"], table.name)
     table.refuse(pl.Series(lengths == 0), "article_ids_inview is empty. Remove the row.")
     item = _rows(in_view, catalog, table.name)
     label = np.full(len(item), UNLABELLED, np.int8)
     if "article_ids_clicked" in batch:
-        counts, clicked = _flat(batch["article_ids_clicked"])
+        counts, clicked = _flat(batch["article_ids_clicked"], table.name)
         shown = (owners(offsets_of(lengths)).astype(np.int64) << 32) + item
         clicks = owners(offsets_of(counts)).astype(np.int64) << 32
         distinct = pl.Series(clicks + _rows(clicked, catalog, table.name)).unique()

@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from polars.exceptions import PanicException, PolarsError
+
 from broadsheet import limits
 from broadsheet.errors import BroadsheetError
 
@@ -99,14 +101,39 @@ def opened(path: Path) -> Iterator[Folder]:
         yield folder
 
 
-def check_archive(packed: zipfile.ZipFile, file: File) -> None:
+def check_archive(packed: zipfile.ZipFile, file: File, most: int = limits.ARCHIVE_BYTES) -> None:
     """zipfile never unpacks more than a member declares, so the declared sizes can be trusted."""
     members = packed.infolist()
     size = sum(member.file_size for member in members)
     swollen = max(limits.ROW_BYTES, limits.ARCHIVE_RATIO * file.path.stat().st_size)
-    if len(members) > limits.ARCHIVE_FILES or size > min(limits.ARCHIVE_BYTES, swollen):
+    if len(members) > limits.ARCHIVE_FILES or size > min(most, swollen):
         raise BroadsheetError(
             f"{file.name} would unpack to {size:,} bytes in {len(members):,} files. The limits are "
-            f"{limits.ARCHIVE_FILES:,} files, {limits.ARCHIVE_BYTES // 2**30} GB and "
+            f"{limits.ARCHIVE_FILES:,} files, {most // 2**30} GB and "
             f"{limits.ARCHIVE_RATIO} times its own size. Give a folder of plain files instead."
         )
+
+
+def check_swelling(file: File, decoded: int) -> None:
+    if decoded > max(limits.DECODED_BYTES, limits.DECODED_RATIO * file.path.stat().st_size):
+        raise BroadsheetError(
+            f"{file.name} would decode to {decoded:,} bytes or more, over "
+            f"{limits.DECODED_RATIO:,} times its own size. Leave out columns that repeat one "
+            "value, or save it as CSV."
+        )
+
+
+@contextmanager
+def undamaged(file: File, *errors: type[Exception]) -> Iterator[None]:
+    """Turn a library's refusal of the file into a message."""
+    refusals: tuple[type[BaseException], ...] = (PolarsError, PanicException, OSError, *errors)
+    try:
+        yield
+    except BroadsheetError:
+        raise
+    except refusals as error:
+        cause = str(error).strip().partition("\n")[0][:200]
+        raise BroadsheetError(
+            f"{file.name} cannot be read as {file.path.suffix[1:].lower()}: {cause!r}. "
+            "Check that it is whole and of that type, or export it again."
+        ) from None

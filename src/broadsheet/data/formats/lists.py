@@ -3,19 +3,24 @@
 import numpy as np
 import polars as pl
 
+from broadsheet import limits, memory
 from broadsheet.arrays import Array, offsets_of
-from broadsheet.data.clock import NO_TIME
-from broadsheet.data.impressions import CLICK, ENTRY, Impressions, Kind
+from broadsheet.data.compact import Growing, constant, written_out
+from broadsheet.data.formats.folder import File
+from broadsheet.data.formats.table import Table
+from broadsheet.data.impressions import ENTRY, Impressions, Kind
 
 _TYPES = {
     "user": np.int32,
     "time": np.int64,
     "history_start": np.int64,
     "history_stop": np.int64,
-    "lengths": np.int64,
+    "lengths": np.int32,
     "item": np.int32,
     "label": np.int8,
 }
+# With its share of the readers' ids and of the temporaries, as measured on simulated logs.
+_BYTES_PER_IMPRESSION = 150
 
 
 class ListBatches:
@@ -23,37 +28,39 @@ class ListBatches:
 
     def __init__(self) -> None:
         self._ids = [pl.Series("id", [], pl.String)]
-        # These grow in place, where joining a list of batches would need the room twice.
-        self._columns = {name: bytearray() for name in _TYPES}
+        self._columns = {name: Growing(dtype) for name, dtype in _TYPES.items()}
 
     def add(self, ids: pl.Series, **columns: Array) -> None:
-        # A slice of a line would keep the line's whole block alive.
-        self._ids.append(pl.Series("id", ids.to_list(), pl.String))
+        self._ids.append(ids.alias("id"))
         for name, column in columns.items():
-            self._columns[name] += np.asarray(column, _TYPES[name]).tobytes()
+            self._columns[name].add(column)
 
     def finish(self, supplied: Array) -> Impressions:
-        columns: dict[str, Array] = {
-            name: np.frombuffer(self._columns[name], _TYPES[name]) for name in _TYPES
-        }
-        candidates = len(columns["item"])
+        columns = {name: written_out(column.finish()) for name, column in self._columns.items()}
         offsets = offsets_of(columns.pop("lengths"))
         return Impressions(
-            id=pl.concat(self._ids, rechunk=True),
-            kind=np.full(len(columns["user"]), Kind.LIST, np.int8),
+            id=pl.concat(self._ids, rechunk=False),
+            kind=np.full(len(offsets) - 1, Kind.LIST, np.int8),
             offsets=offsets,
             first_position=offsets[:-1],
-            rating=np.broadcast_to(np.float32("nan"), candidates),
-            lag=np.broadcast_to(np.int64(0), candidates),
-            drift=np.broadcast_to(np.int32(0), candidates),
+            rating=constant(np.nan, offsets[-1], np.float32),
+            lag=constant(0, offsets[-1], np.int32),
+            drift=constant(0, offsets[-1], np.int32),
             supplied=supplied,
             **columns,
         )
 
 
-def clicked_entries(items: Array) -> Array:
-    """History entries for clicks at no known time."""
-    entries = np.zeros(len(items), ENTRY)
-    entries["item"], entries["sign"] = items, CLICK
-    entries["time"], entries["rating"] = NO_TIME, np.nan
-    return entries
+def check_histories(table: Table, lengths: Array) -> None:
+    table.refuse(
+        pl.Series(lengths > limits.HISTORY_ENTRIES),
+        f"the history has more than {limits.HISTORY_ENTRIES:,} articles. Keep its newest.",
+    )
+
+
+def require_room(file: File, impressions: float, candidates: float, entries: float) -> None:
+    memory.require(
+        impressions * _BYTES_PER_IMPRESSION + candidates * 5 + entries * (ENTRY.itemsize + 4),
+        f"Reading {file.name}",
+        "Give a part of its rows, or use a machine with more memory.",
+    )

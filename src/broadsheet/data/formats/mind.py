@@ -1,7 +1,6 @@
-"""MIND: tab-separated, with no header and no quoting."""
+"""MIND: `news.tsv` and `behaviors.tsv`."""
 
 from bisect import bisect_left
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -9,25 +8,26 @@ import polars as pl
 from polars.exceptions import PanicException, PolarsError
 
 from broadsheet import limits
-from broadsheet.arrays import Array, offsets_of
+from broadsheet.arrays import Array, grown, offsets_of
 from broadsheet.data.catalog import Catalog
 from broadsheet.data.clock import NO_TIME
+from broadsheet.data.compact import Growing, renumber
 from broadsheet.data.contents import Contents, catalog_of, check_matches, record
 from broadsheet.data.formats import cells
-from broadsheet.data.formats.delimited import utf8
 from broadsheet.data.formats.folder import File, Folder
-from broadsheet.data.formats.lists import ListBatches, clicked_entries
+from broadsheet.data.formats.lexicon import Lexicon, strings, words
+from broadsheet.data.formats.lists import ListBatches, check_histories, require_room
+from broadsheet.data.formats.tabbed import Tabbed, read_tabbed
 from broadsheet.data.formats.table import Table, quoted
+from broadsheet.data.formats.text import block_count
 from broadsheet.data.formats.times import times
-from broadsheet.data.impressions import UNLABELLED
-from broadsheet.data.knowledge import Knowledge
+from broadsheet.data.impressions import UNLABELLED, Impressions, clicked_entries
 from broadsheet.data.options import ReadOptions
 from broadsheet.data.readers import Readers
 from broadsheet.data.report import Report
 from broadsheet.data.rows import parse_items
 from broadsheet.errors import BroadsheetError
 
-_BLOCK_BYTES = 8 * 2**20
 _NEWS = ("item", "category", "subcategory", "title", "abstract", "url", "entities", "more_entities")
 _BEHAVIORS = ("impression", "user", "time", "history", "candidates")
 _ENTITIES = pl.List(pl.Struct({"WikidataId": pl.String, "Type": pl.String}))
@@ -38,84 +38,76 @@ def read_mind(folder: Folder, options: ReadOptions) -> Contents:
     news, behaviors = folder.find_nearby("news.tsv"), folder.find("behaviors.tsv")
     if news is None:
         raise BroadsheetError(f"{folder.name} has no news.tsv. Put it there or one folder up.")
-    articles = [_articles(record(table, report)) for table in _tables(news, _NEWS, least=4)]
-    catalog, readers = catalog_of(pl.concat([parse_items([]), *articles]), report), Readers()
-    words, histories, batches = _Words(catalog), _Histories(), ListBatches()
-    for table in _tables(behaviors, _BEHAVIORS, least=5) if behaviors else ():
-        record(table, report)
-        lengths, item, label = words.candidates(table)
-        start, stop = histories.add(table.text("history"), words)
-        user = cells.ids(table, "user").replace(list(set(options.anonymous)), None)
+    tables = (record(block.table(*_NEWS), report) for block in read_tabbed(news, _NEWS, least=4))
+    catalog = catalog_of(pl.concat([parse_items([]), *map(_articles, tables)]), report)
+    readers, impressions = Readers(), ListBatches().finish(clicked_entries(np.zeros(0, np.int32)))
+    if behaviors:
+        impressions = _behaviors(behaviors, catalog, readers, options, report)
+        check_matches(impressions.item, behaviors.name, catalog)
+    return Contents(catalog, readers, impressions, options=options, report=report)
+
+
+def _behaviors(
+    file: File, catalog: Catalog, readers: Readers, options: ReadOptions, report: Report
+) -> Impressions:
+    batches, users, spellings = ListBatches(), Lexicon(), [pl.Series(dtype=pl.String)]
+    candidates, histories = _Candidates(catalog), _Histories(catalog)
+    for block in read_tabbed(file, _BEHAVIORS, least=5):
+        table = record(block.table("impression", "user", "time"), report)
+        lengths, item, label = candidates.of(block)
+        start, stop = histories.of(block)
+        if table.opening:
+            scale = block_count(file)
+            require_room(file, len(table) * scale, len(item) * scale, stop.max(initial=0) * scale)
+        known, user = len(users), users.numbers(*block.spans["user"])
+        spellings.append(cells.ids(table, "user").gather(_first_uses(user, known)))
+        time = times(table, "time", options.day_order or "mdy", options.time_zone)
         batches.add(
             cells.ids(table, "impression"),
-            user=readers.ids.rows(user, add=True),
-            time=times(table, "time", options.day_order or "mdy").fill_null(NO_TIME).to_numpy(),
+            user=user,
+            time=time.fill_null(NO_TIME).to_numpy(),
             history_start=start,
             history_stop=stop,
             lengths=lengths,
             item=item,
             label=label,
         )
-    read = np.concatenate(histories.items)
-    del histories  # its hashes make room for the entries
-    impressions = batches.finish(clicked_entries(read))
-    check_matches(catalog, impressions.item, behaviors.name if behaviors else "", news.name)
-    return Contents(catalog, readers, impressions, options=options, report=report)
+    read = histories.items.finish()
+    del candidates, histories, users  # their text makes room for the entries
+    names = pl.concat(spellings).replace(list(set(options.anonymous)), None)
+    rows, impressions = readers.ids.rows(names, add=True), batches.finish(clicked_entries(read))
+    return replace(impressions, user=renumber(impressions.user, rows))
 
 
-def read_knowledge(folder: Folder) -> Knowledge:
-    knowledge = Knowledge(
-        _vectors(folder.find_nearby("entity_embedding.vec")),
-        _vectors(folder.find_nearby("relation_embedding.vec")),
-    )
-    if triples := folder.find_nearby("triples.tsv"):
-        for table in _tables(triples, ("head", "relation", "tail"), least=3):
-            knowledge.triples += zip(*(table.text(name) for name in table.columns), strict=True)
-    return knowledge
-
-
-def _lines(file: File) -> Iterator[Table]:
-    """The lines that are not empty, a block at a time."""
-    first = 1
-    with file.path.open("rb") as stream:
-        while block := stream.read(_BLOCK_BYTES):
-            block = utf8(block + stream.readline(limits.ROW_BYTES + 1), file.name, first)
-            lines = pl.Series([block[:-1]]).cast(pl.String).str.split("\n").explode()
-            filled = lines.str.contains(r"\S")
-            numbers = filled.arg_true() + first
-            empty = len(lines) - len(numbers)
-            yield Table(file.name, {"line": lines.filter(filled)}, numbers, empty_rows=empty)
-            first += len(lines)
-
-
-def _tables(file: File, names: tuple[str, ...], least: int) -> Iterator[Table]:
-    for table in _lines(file):
-        parts = table.text("line").str.splitn("\t", len(names) + 1).struct.unnest().get_columns()
-        table.refuse(
-            parts[least - 1].is_null() | (parts[-1].str.strip_chars() != ""),
-            f"expected {len(names)} cells with tabs between them, and no header: "
-            f"{', '.join(names)}. Correct or remove the row.",
-        )
-        yield replace(table, columns=dict(zip(names, parts, strict=False)))
+def _first_uses(numbers: Array, known: int) -> Array:
+    """Where a lexicon gave out each of its numbers from `known` on."""
+    highest = np.maximum.accumulate(np.append(known - 1, numbers))
+    return np.flatnonzero(np.diff(highest))
 
 
 def _mentions(table: Table, field: str) -> pl.Series:
-    spelt = table.text(field).str.strip_chars().replace("", None).fill_null("[]")
+    spelt = table.text(field).str.strip_chars().replace("", "[]")
+    table.refuse(
+        spelt.str.starts_with('"['),
+        "its cells were put in quotes when the file was saved again, which MIND's never are. "
+        "Use the file as published, or save it without quoting.",
+    )
     cause = "entities must be a JSON list of objects with WikidataId and Type. Correct the cell."
     # Polars would overflow its stack on deep nesting.
     table.refuse(spelt.str.count_matches(r"[\[{]") > limits.ENTITY_BRACKETS, cause)
 
     def decoded(rows: int) -> pl.Series | None:
         try:
-            return spelt.head(rows).str.json_decode(_ENTITIES)
+            mentions = spelt.head(rows).str.json_decode(_ENTITIES)
         except (PolarsError, PanicException):
             return None
+        return mentions if len(mentions) == rows else None
 
     if (mentions := decoded(len(spelt))) is None:
         table.fail(
             bisect_left(range(len(spelt)), True, key=lambda n: decoded(n + 1) is None), cause
         )
-    return mentions
+    return mentions.alias(field)
 
 
 def _articles(table: Table) -> pl.DataFrame:
@@ -132,104 +124,79 @@ def _articles(table: Table) -> pl.DataFrame:
     return parse_items(replace(table, columns=text)).with_columns(entities)
 
 
-def _split(column: pl.Series) -> tuple[Array, pl.Series]:
-    """How many words each cell has, and all of them."""
-    lists = column.str.split(" ")
-    lengths, words = lists.list.len().to_numpy().astype(np.int64), lists.explode()
-    empty = words.str.len_bytes() == 0
-    if empty.any():
-        at = np.searchsorted(offsets_of(lengths), empty.arg_true().to_numpy(), "right") - 1
-        return lengths - np.bincount(at, minlength=len(lengths)), words.filter(~empty)
-    return lengths, words
-
-
 class _Words:
-    """Looks up ids, bare or with a label, in one pass over a table of every spelling."""
+    """The ids in a column of lists. Each spelling is looked up once."""
 
     def __init__(self, catalog: Catalog) -> None:
-        self.catalog = catalog
-        names = pl.Series(catalog.ids.names, dtype=pl.String)
-        self._bare = pl.Enum(names)
-        self._with_label = pl.Enum(pl.concat([names + "-0", names + "-1"]))
-        self._known = len(names)
-        self._labelled: bool | None = None
+        self._catalog, self._words = catalog, Lexicon()
+        self._items = np.zeros(0, np.int32)  # by the number of the spelling
 
-    def rows(self, words: pl.Series) -> Array:
-        rows = _places(words, self._bare)
-        if (unknown := rows < 0).any():
-            rows[unknown] = self.catalog.rows(words.filter(unknown))
-        return rows
+    def _read(
+        self, rows: Table, data: Array, start: Array, stop: Array
+    ) -> tuple[Array, Array, Table]:
+        """The length of each list, the number of each word, and a table of the new words."""
+        *spans, lengths = words(data, start, stop)
+        known, numbers = len(self._words), self._words.numbers(data, *spans)
+        at = np.searchsorted(offsets_of(lengths), _first_uses(numbers, known), "right") - 1
+        assert isinstance(rows.numbers, pl.Series)
+        new = Table(rows.name, {"item": strings(*self._words.spans(known))}, rows.numbers[at])
+        return lengths, numbers, new
 
-    def candidates(self, table: Table) -> tuple[Array, Array, Array]:
-        lengths, words = _split(table.text("candidates"))
-        table.refuse(pl.Series(lengths == 0), "there are no candidates. Remove the row.")
+    def _learn(self, new: Table, names: pl.Series) -> None:
+        names = cells.ids(replace(new, columns={"item": names}), "item")
+        new.refuse(names.is_null(), "an id is empty. Remove it.")
+        self._items = np.append(self._items, self._catalog.rows(names))
 
-        def refuse(wrong: Array, cause: str) -> None:
-            if len(wrong):
-                row = int(np.searchsorted(offsets_of(lengths), wrong[0], "right")) - 1
-                table.fail(row, f"{quoted(words[int(wrong[0])])} {cause} Label all or none.")
 
-        if self._labelled is None and len(words):
-            # An id may itself end in -1, so the reading under which more ids are known wins.
-            labelled, bare = (
-                (_places(words, e) >= 0).sum() for e in (self._with_label, self._bare)
-            )
-            self._labelled = labelled > bare or (
-                labelled == bare and words.str.contains(".-[01]$").all()
-            )
+class _Candidates(_Words):
+    _labels = np.zeros(0, np.int8)  # by the number of the spelling
+    _labelled: bool | None = None
+
+    def of(self, block: Tabbed) -> tuple[Array, Array, Array]:
+        lengths, numbers, new = self._read(block.rows, *block.spans["candidates"])
+        block.rows.refuse(pl.Series(lengths == 0), "there are no candidates. Remove the row.")
+        spelt = new.text("item")
+        marked, stems = spelt.str.contains(".-[01]$").to_numpy(), spelt.str.head(-2)
         if not self._labelled:
-            unknown = np.flatnonzero(_places(words, self._bare) < 0)
-            stray = unknown[_places(words.gather(unknown), self._with_label) >= 0]
-            refuse(stray, "has a label, but other candidates have none.")
-            return lengths, self.rows(words), np.full(len(words), UNLABELLED, np.int8)
-        item = _places(words, self._with_label)
-        label = (item >= self._known).astype(np.int8)
-        item -= label * np.int32(self._known)
-        if len(unknown := np.flatnonzero(item < 0)):
-            others = words.gather(unknown)
-            unmarked = unknown[~others.str.contains(".-[01]$").to_numpy()]
-            refuse(unmarked, "does not end in -0 or -1, but other candidates do.")
-            item[unknown] = self.catalog.rows(others.str.head(-2))
-            label[unknown] = others.str.ends_with("1").to_numpy()
-        return lengths, item, label
+            as_labelled, as_bare = marked & self._listed(stems), self._listed(spelt)
+        if self._labelled is None and len(spelt):
+            # An id may itself end in -1, so the reading under which more ids are known wins.
+            self._labelled = (as_labelled[numbers].sum(), marked.all()) > (
+                as_bare[numbers].sum(),
+                0,
+            )
+        if self._labelled:
+            wrong, cause = ~marked, "does not end in -0 or -1, but other candidates do."
+            labels = spelt.str.ends_with("1").to_numpy().astype(np.int8)
+        else:
+            wrong, cause = as_labelled & ~as_bare, "has a label, but other candidates have none."
+            labels = np.full(len(spelt), UNLABELLED, np.int8)
+        if wrong.any():
+            new.fail(at := int(wrong.argmax()), f"{quoted(spelt[at])} {cause} Label all or none.")
+        self._learn(new, stems if self._labelled else spelt)
+        self._labels = np.append(self._labels, labels)
+        return lengths, self._items.take(numbers), self._labels.take(numbers)
+
+    def _listed(self, names: pl.Series) -> Array:
+        return np.asarray(np.append(self._catalog.listed, False)[self._catalog.ids.rows(names)])
 
 
-def _places(words: pl.Series, spellings: pl.Enum) -> Array:
-    places = words.cast(spellings, strict=False).to_physical().cast(pl.Int32)
-    return places.fill_null(-1).to_numpy(writable=True)
+class _Histories(_Words):
+    """Each distinct history once."""
 
+    def __init__(self, catalog: Catalog) -> None:
+        super().__init__(catalog)
+        self.items = Growing(np.int32)
+        self._texts, self._offsets = Lexicon(), np.zeros(1, np.int64)
 
-class _Histories:
-    """Each distinct history once, known again by a 128-bit hash of its text."""
-
-    def __init__(self) -> None:
-        self.items = [np.zeros(0, np.int32)]
-        self._numbers: dict[int, int] = {}
-        self._offsets = np.zeros(1, np.int64)
-
-    def add(self, column: pl.Series, words: _Words) -> tuple[Array, Array]:
-        hashes = zip(column.hash(1).to_list(), column.hash(2).to_list(), strict=True)
-        known, seen = len(self._numbers), self._numbers
-        numbers = np.array([seen.setdefault(a << 64 | b, len(seen)) for a, b in hashes], np.int64)
-        distinct, first = np.unique(numbers, return_index=True)
-        lengths, read = _split(column.gather(first[distinct >= known]))
-        self.items.append(words.rows(read))
-        self._offsets = np.append(self._offsets, self._offsets[-1] + np.cumsum(lengths))
-        return self._offsets[numbers], self._offsets[numbers + 1]
-
-
-def _vectors(file: File | None) -> dict[str, Array]:
-    vectors: dict[str, Array] = {}
-    size = None
-    for table in _lines(file) if file else ():
-        if not len(table):
-            continue
-        lines = table.text("line").str.strip_chars()
-        parts = lines.str.split("\t" if "\t" in lines[0] else " ")
-        size = size or len(parts[0]) - 1
-        numbers = parts.list.slice(1).cast(pl.List(pl.Float32), strict=False)
-        table.refuse(parts.list.len() != max(size, 1) + 1, f"expected an id and {size} numbers.")
-        values = numbers.explode().to_numpy(writable=True).reshape(-1, size)
-        table.refuse(pl.Series(~np.isfinite(values).all(axis=1)), "a value is not a number.")
-        vectors.update(zip(parts.list.first(), values, strict=True))
-    return vectors
+    def of(self, block: Tabbed) -> tuple[Array, Array]:
+        known, texts = len(self._texts), self._texts.numbers(*block.spans["history"])
+        assert isinstance(block.rows.numbers, pl.Series)
+        rows = replace(block.rows, numbers=block.rows.numbers[_first_uses(texts, known)])
+        lengths, numbers, new = self._read(rows, *self._texts.spans(known))
+        check_histories(rows, lengths)
+        self._learn(new, new.text("item"))
+        self._offsets = grown(self._offsets, len(self._texts) + 1)
+        self._offsets[known : len(self._texts) + 1] = len(self.items) + offsets_of(lengths)
+        self.items.add(self._items.take(numbers))
+        return self._offsets[texts], self._offsets[texts + 1]

@@ -2,87 +2,85 @@
 
 import io
 import json
-import re
-import zipfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import reduce
 
 import polars as pl
-from polars.exceptions import PanicException, PolarsError
+from polars.exceptions import PolarsError
 
-from broadsheet import limits
-from broadsheet.data.formats.delimited import HeaderScore, read_delimited, utf8
-from broadsheet.data.formats.folder import ZIP_ERRORS, File, check_archive
-from broadsheet.data.formats.table import Table, check_width, column_key
+from broadsheet.data.formats.delimited import read_delimited
+from broadsheet.data.formats.folder import File, undamaged
+from broadsheet.data.formats.guesses import guessed_fields
+from broadsheet.data.formats.parquet import ParquetFile
+from broadsheet.data.formats.table import Blocks, Table, check_size, column_key
+from broadsheet.data.formats.text import Lines, block_count, line_blocks
+from broadsheet.data.formats.workbook import read_worksheet
 from broadsheet.data.options import FIELDS, ReadOptions
 from broadsheet.errors import BroadsheetError
 
-_ENDINGS = ("csv", "tsv", "parquet", "jsonl", "ndjson", "xlsx")
+ENDINGS = (".csv", ".tsv", ".parquet", ".jsonl", ".ndjson", ".xlsx")
 
 
 def table_names(kind: str) -> list[str]:
-    return [f"{kind}.{ending}" for ending in _ENDINGS]
+    return [kind + ending for ending in ENDINGS]
 
 
-@contextmanager
-def undamaged(file: File, *errors: type[Exception]) -> Iterator[None]:
-    """Turn a library's refusal of the file into a message."""
-    refusals: tuple[type[BaseException], ...] = (PolarsError, PanicException, OSError, *errors)
-    try:
-        yield
-    except BroadsheetError:
-        raise
-    except refusals as error:
-        cause = str(error).strip().partition("\n")[0][:200]
-        raise BroadsheetError(
-            f"{file.name} cannot be read as {file.path.suffix[1:].lower()}: {cause!r}. "
-            "Check that it is whole and of that type, or export it again."
-        ) from None
-
-
-def read_table(file: File, kind: str, options: ReadOptions) -> Table:
+def read_table(file: File, kind: str, options: ReadOptions) -> Blocks:
     known = {*FIELDS[kind], *map(column_key, filter(None, options.columns.values()))}
 
     def score(cells: Sequence[str | None]) -> int:
-        return len(known.intersection(column_key(cell) for cell in cells if cell))
+        names = [column_key(cell) for cell in cells if cell and cell.strip()]
+        likely = len(guessed_fields([name for name in names if name not in known], kind)) > 1
+        return 4 * len(known.intersection(names)) + 2 * likely + (len(names) > 1)
 
     ending = file.path.suffix.lower()
-    with undamaged(file):
-        if ending == ".parquet":
-            table = _numbered(pl.read_parquet(file.path, glob=False), file.name, 1)
-        elif ending in (".jsonl", ".ndjson"):
-            table = _json_lines(file)
-        else:
-            if ending == ".xlsx":
-                cells, line = _worksheet(file, kind, score)
-            else:
-                data = file.path.read_bytes()
-                cells, line = read_delimited(data, file.name, score, short_rows=kind != "events")
-            table = _under_header(cells, file.name, line)
-    if not table.columns:
-        raise BroadsheetError(f"{file.name} is empty. Give it a header and rows, or remove it.")
-    return table
+    parquet = ParquetFile(file) if ending == ".parquet" else None
+
+    def tables() -> Iterator[Table]:
+        if parquet:
+            return (_numbered(frame, file.name, first) for frame, first in parquet)
+        if ending == ".xlsx":
+            return _under_header([read_worksheet(file, kind, score)], file.name)
+        if ending in (".csv", ".tsv"):
+            blocks = read_delimited(file, score, short_rows=kind != "events")
+            return _under_header(blocks, file.name)
+        return _json_tables(file)
+
+    def read() -> Iterator[Table]:
+        with undamaged(file):
+            blocks = tables()
+            if (first := next(blocks, None)) is None or not first.columns:
+                raise BroadsheetError(
+                    f"{file.name} is empty. Give it a header and rows, or remove it."
+                )
+            yield first
+            yield from (replace(table, opening=False) for table in blocks)
+
+    count = parquet.block_count if parquet else 1 if ending == ".xlsx" else block_count(file)
+    return Blocks(file.path.name, read, count)
 
 
-def _under_header(cells: pl.DataFrame, name: str, line: int) -> Table:
-    header = cells.row(0) if len(cells) else ()
-    titles = {column: title for column, title in zip(cells.columns, header, strict=False) if title}
-    body = cells.slice(1).select(list(titles))
-    # Exports that were joined end to end repeat their header.
-    repeated = [pl.col(column).eq_missing(title) for column, title in titles.items()]
-    if (
-        len(repeated) > 1
-        and body.select(is_header := pl.all_horizontal(repeated)).to_series().any()
-    ):
-        body = body.select(pl.when(~is_header).then(pl.all()))
-    return replace(_numbered(body, name, line + 1, list(titles.values())), untyped=True)
+def _under_header(blocks: Iterable[tuple[pl.DataFrame, int]], name: str) -> Iterator[Table]:
+    titles = None
+    for cells, first in blocks:
+        if titles is None:
+            header = zip(cells.columns, cells.row(0) if len(cells) else (), strict=False)
+            titles = {column: title for column, title in header if title}
+            cells, first = cells.slice(1), first + 1
+        body = cells.select(list(titles))
+        # Exports that were joined end to end repeat their header, byte-order mark and all.
+        if len(titles) > 1 and (body[:, -1] == [*titles.values()][-1]).any():
+            is_header = pl.all_horizontal(
+                pl.col(column).str.strip_chars('\ufeff"').eq_missing(title)
+                for column, title in titles.items()
+            )
+            body = body.select(pl.when(~is_header).then(pl.all()))
+        yield replace(_numbered(body, name, first, list(titles.values())), untyped=True)
 
 
 def _numbered(frame: pl.DataFrame, name: str, first: int, titles: Sequence[str] = ()) -> Table:
     """The table without its empty rows."""
-    numbers, length = pl.arange(first, first + len(frame), eager=True, dtype=pl.UInt32), len(frame)
+    numbers, length = pl.arange(first, first + len(frame), eager=True), len(frame)
     empty = pl.repeat(frame.width > 0, length, eager=True)
     for column in frame:
         if not empty.any():
@@ -95,71 +93,50 @@ def _numbered(frame: pl.DataFrame, name: str, first: int, titles: Sequence[str] 
     return Table.named(name, columns, numbers=numbers, empty_rows=length - len(frame))
 
 
-def _worksheet(file: File, kind: str, score: HeaderScore) -> tuple[pl.DataFrame, int]:
-    """Text cells from the header on, and the header's row number."""
-    import fastexcel
-
-    found = []
-    with undamaged(file, fastexcel.FastExcelError, *ZIP_ERRORS):
-        with zipfile.ZipFile(file.path) as packed:
-            check_archive(packed, file)
-            for part in packed.namelist():
-                _check_extent(packed.read(part).decode(errors="replace"), file)
-        book = fastexcel.read_excel(file.path)
-        for name in [name for name in book.sheet_names if name.lower() == kind] or book.sheet_names:
-            cells = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars()
-            opening = cells.head(limits.ROWS_ABOVE_HEADER + 1).rows()
-            ranks = [score(row) * 2 + (sum(map(bool, row)) > 1) for row in opening] or [0]
-            at = ranks.index(max(ranks))
-            found.append((ranks[at], name, cells.slice(at), at + 1))
-    found.sort(key=lambda sheet: -sheet[0])
-    if len(found) > 1 and found[0][0] == found[1][0] > 1:
-        raise BroadsheetError(
-            f"{file.name} has two sheets that could be the {kind}, {found[0][1]!r} and "
-            f"{found[1][1]!r}. Put all rows on one sheet, and call it {kind}."
-        )
-    return found[0][2:] if found else (pl.DataFrame(), 1)
+def _json_tables(file: File) -> Iterator[Table]:
+    """A block has every column of the blocks before it, even if none of its rows does."""
+    names: list[str] = []
+    for lines in line_blocks(file):
+        table = _flat_objects(lines, file.name) or _objects(lines, file.name)
+        nulls = pl.Series(dtype=pl.Null).clear(len(table))
+        table.columns = dict.fromkeys(names, nulls) | table.columns
+        names = list(table.columns)
+        check_size(file.name, len(table), len(names))
+        yield table
 
 
-def _check_extent(xml: str, file: File) -> None:
-    filled = pl.Series([xml]).str.extract_all(r"""<(\w+:)?c\s[^>]*\br=["'][A-Za-z]+\d+[^>]*[^/]>""")
-    places = filled.explode().str.extract_groups(r"""\br=.([A-Za-z]+)(\d+)""").struct.unnest()
-    names = places["1"].drop_nulls().unique().str.to_uppercase().str.head(9)
-    width = max((reduce(lambda n, c: n * 26 + ord(c) - 64, name, 0) for name in names), default=0)
-    height = places.select(pl.col("2").cast(pl.Float64).max()).item() or 0
-    if width * height > limits.SHEET_CELLS:
-        raise BroadsheetError(
-            f"{file.name} spans more than {limits.SHEET_CELLS:,} cells. "
-            "Delete stray cells far from the table, or save it as CSV."
-        )
+def _flat_objects(lines: Lines, name: str) -> Table | None:
+    """Polars is many times quicker, but crashes on deep nesting and names no row when it fails."""
+    text = pl.Series([lines.data]).cast(pl.String)
+    value = r'"(?:[^"\\\n]|\\[^u\n]|\\u[0-9a-ce-fA-CE-F])*"|[^"\[\]{}\n]'
+    if not text.str.contains(rf"\A(?:\{{(?:{value})*\}} *\n)*\z")[0]:
+        return None
+    try:
+        scan = pl.scan_ndjson(lines.data, infer_schema_length=None)
+        check_size(name, lines.feeds, len(scan.collect_schema()))
+        frame = scan.collect()
+    except PolarsError:
+        return None
+    if len({column_key(title) for title in frame.columns}) < frame.width:
+        return None
+    return _numbered(frame, name, lines.first)
 
 
-def _json_lines(file: File) -> Table:
-    data = utf8(file.path.read_bytes(), file.name)
-    # Polars is many times quicker, but crashes on deep nesting and names no row when it fails.
-    flat = not re.search(rb"[\[{][^\n]*?[\[{]", data)
-    if flat and not re.search(rb"(?:\A|\n)\s*\n", data):
-        try:
-            lines = pl.scan_ndjson(data, infer_schema_length=None)
-            check_width(file.name, len(lines.collect_schema()))
-            frame = lines.collect()
-            if len({column_key(name) for name in frame.columns}) == frame.width:
-                return _numbered(frame, file.name, 1)
-        except PolarsError:
-            pass
+def _objects(lines: Lines, name: str) -> Table:
     rows, numbers = [], []
-    for number, line in enumerate(io.BytesIO(data), 1):
+    for number, line in enumerate(io.BytesIO(lines.data), lines.first):
         try:
-            row = json.loads(line) if line.strip() else {}
+            row = json.loads(line.decode()) if line.strip() else {}
         except (ValueError, RecursionError) as error:
             row = getattr(error, "msg", "nested too deeply, or too long a number")
         if not isinstance(row, dict):
             raise BroadsheetError(
-                f"{file.name}, row {number}: not a JSON object ({str(row)[:60]!r}). "
+                f"{name}, row {number}: not a JSON object ({str(row)[:60]!r}). "
                 "Write one object on each line."
             )
         if any(value not in (None, "") for value in row.values()):
             rows.append(row)
             numbers.append(number)
-    table = Table.of(rows, file.name)
-    return replace(table, numbers=pl.Series(numbers), empty_rows=number - len(rows))
+    check_size(name, len(rows), len(set().union(*rows)))
+    numbered = pl.Series(numbers, dtype=pl.Int64)
+    return replace(Table.of(rows, name), numbers=numbered, empty_rows=lines.feeds - len(rows))

@@ -1,17 +1,19 @@
 """A table as it came, which knows how to name its rows in a message."""
 
+import math
 import reprlib
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import lru_cache
-from typing import Any, NoReturn, TypeAlias
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from typing import Any, NoReturn, TypeAlias, TypeVar
 
 import polars as pl
 
 from broadsheet import limits
 from broadsheet.errors import BroadsheetError
+from broadsheet.progress import track
 
 # A Polars or pandas frame, or a list of dicts.
 Rows: TypeAlias = Any
@@ -19,6 +21,9 @@ Column: TypeAlias = pl.Series | list[Any]
 
 # Up to here, plain Python is quicker than the fixed cost of a few Polars calls.
 FEW_ROWS = 64
+_ROWS_PER_BLOCK = 2**18
+
+Block = TypeVar("Block")
 _MANY_ROWS = 1_000  # from which it pays to make a Series of a list first
 
 _shortened = reprlib.Repr()
@@ -41,10 +46,11 @@ class Table:
     name: str
     columns: dict[str, Column]
     # Each row's number in its file. Without them, rows count from 1.
-    numbers: pl.Series | None = None
+    numbers: pl.Series | range | None = None
     # The cells came from a text file or a sheet, so they are strings whatever they stand for.
     untyped: bool = False
     empty_rows: int = 0
+    opening: bool = True  # it is the first block of its table, or the whole
 
     @classmethod
     def named(cls, name: str, columns: Iterable[tuple[object, Column]], **rest: Any) -> "Table":
@@ -162,6 +168,77 @@ class Table:
         places = column.replace_strict(rest, pl.arange(len(rest), eager=True), default=None)
         mapped = results.gather(places)
         return (mapped if done is None else done.fill_null(mapped)).alias(field)
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """A table of any length, a block of rows at a time. It can be read more than once."""
+
+    name: str
+    read: Callable[[], Iterator[Table]]  # yields at least one block
+    count: float  # about how many blocks there are
+
+    @classmethod
+    def of(cls, rows: Rows, name: str) -> "Blocks":
+        table = Table.of(rows, name)
+
+        def read() -> Iterator[Table]:
+            for start in range(0, len(table), _ROWS_PER_BLOCK):
+                stop = min(start + _ROWS_PER_BLOCK, len(table))
+                columns = {key: column[start:stop] for key, column in table.columns.items()}
+                yield Table(name, columns, range(start + 1, stop + 1), opening=not start)
+
+        if len(table) <= _ROWS_PER_BLOCK:
+            return cls(name, lambda: iter([table]), 1)
+        return cls(name, read, len(table) / _ROWS_PER_BLOCK)
+
+    def __iter__(self) -> Iterator[Table]:
+        return iter(self._all) if self.count <= 1 else tracked(self.read(), self.name, self.count)
+
+    @cached_property
+    def first(self) -> Table:
+        return self._all[0] if self.count <= 1 else next(self.read())
+
+    @property
+    def whole(self) -> Table:
+        """All blocks as one. The last has every column."""
+        if len(tables := list(self)) == 1:
+            return tables[0]
+        columns: dict[str, Column] = {}
+        for key in tables[-1].columns:
+            parts = [table.columns.get(key, [None] * len(table)) for table in tables]
+            typed = [part for part in parts if isinstance(part, pl.Series)]
+            if len(typed) == len(parts) and len({part.dtype for part in typed}) == 1:
+                columns[key] = pl.concat(typed)
+            else:
+                lists = (part if isinstance(part, list) else part.to_list() for part in parts)
+                columns[key] = [cell for part in lists for cell in part]
+        counted = [table.numbers for table in tables if isinstance(table.numbers, pl.Series)]
+        return replace(
+            tables[0],
+            columns=columns,
+            numbers=pl.concat(counted) if counted else None,
+            empty_rows=sum(table.empty_rows for table in tables),
+        )
+
+    @cached_property
+    def _all(self) -> list[Table]:
+        return list(self.read())
+
+
+def tracked(blocks: Iterator[Block], name: str, count: float) -> Iterator[Block]:
+    """The blocks of a file, with a bar if there are enough to wait for."""
+    return track(blocks, f"Reading {name}", math.ceil(count)) if count > 4 else blocks
+
+
+def check_size(name: str, rows: int, columns: int) -> None:
+    """Short and empty rows are filled up, so little text can stand for very many cells."""
+    check_width(name, columns)
+    if rows * columns > limits.BLOCK_CELLS:
+        raise BroadsheetError(
+            f"{name} has a stretch of {rows:,} rows that are mostly empty, under {columns:,} "
+            "columns. Remove the empty rows or the unused columns."
+        )
 
 
 def check_width(name: str, columns: int) -> None:

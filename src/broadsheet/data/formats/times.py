@@ -39,15 +39,15 @@ _CLOCKS = (
 )
 
 
-def moment(value: Any, day_order: str | None = None) -> int | None:
-    """Microseconds since 1970. A time without a zone is in UTC."""
+def moment(value: Any, day_order: str | None = None, zone: str | None = None) -> int | None:
+    """Microseconds since 1970. A time that names no zone is in `zone`, or else in UTC."""
     if isinstance(value, np.datetime64):
         value = value.astype("datetime64[us]").item()
     if value is None or value != value:  # NaN and NaT
         return None
     if isinstance(value, date):
         whole = value if isinstance(value, datetime) else datetime(*value.timetuple()[:3])
-        time = from_datetime(whole)
+        time = from_datetime(_placed(whole, zone))
     elif (spelt := cells.text(value)) is None or spelt.lower() in cells.MISSING:
         return None
     elif _NUMBER.fullmatch(spelt) and not _PACKED_DATE.fullmatch(spelt):
@@ -55,24 +55,34 @@ def moment(value: Any, day_order: str | None = None) -> int | None:
         scale = next((scale for bound, scale in _UNITS if abs(epoch) < bound), Decimal("0.001"))
         time = math.floor(epoch * scale)
     else:
-        time = from_datetime(_spelt_out(spelt, day_order))
+        time = from_datetime(_placed(_spelt_out(spelt, day_order), zone))
     if not _EARLIEST <= time <= _LATEST:
         raise ValueError("is outside the years 1000 to 9998. Correct it, or leave it empty.")
     return time
 
 
-def times(table: Table, field: str, day_order: str | None = None) -> pl.Series:
-    if field in table:
-        day_order = day_order or _proven_order(table, field)
-    cell = partial(moment, day_order=day_order)
-    parsed = table.convert(field, cell, pl.Int64(), partial(_plain_times, day_order=day_order))
-    if table.untyped and parsed.is_between(20_000 * SECOND, 70_000 * SECOND).all():
+def _placed(time: datetime, zone: str | None) -> datetime:
+    """An hour that the clocks repeat is taken as its first pass."""
+    return time.replace(tzinfo=zoneinfo.ZoneInfo(zone)) if zone and not time.tzinfo else time
+
+
+def times(
+    table: Table, field: str, day_order: str | None = None, zone: str | None = None
+) -> pl.Series:
+    spelling = {"day_order": day_order or proven_order(table, field), "zone": zone}
+    cell, shortcut = partial(moment, **spelling), partial(_plain_times, **spelling)
+    parsed = table.convert(field, cell, pl.Int64(), shortcut)
+    if (
+        table.untyped
+        and table.opening
+        and parsed.is_between(20_000 * SECOND, 70_000 * SECOND).all()
+    ):
         table.refuse(
             parsed.is_not_null(),
             f"{field} looks like a spreadsheet's day number. Format the column as dates.",
         )
     # A file of books or films may give the year alone.
-    from_file = table.numbers is not None
+    from_file = isinstance(table.numbers, pl.Series)
     if field == "published" and from_file and parsed.is_between(1000 * SECOND, 2200 * SECOND).all():
         return pl.select(pl.datetime(parsed // SECOND, 1, 1).dt.epoch("us").alias(field))[field]
     return parsed
@@ -132,16 +142,23 @@ def _zone(name: str | None, offset: int | None) -> tzinfo | None:
     return None if name is None else timezone(timedelta(hours=_ZONES[name]))
 
 
-def _proven_order(table: Table, field: str) -> str | None:
-    """The order of day and month, if some date in the column can be read in only one."""
-    column = table.columns[field]
+def has_year_last(table: Table, field: str) -> bool:
+    column = table.columns.get(field, [])
     if isinstance(column, list) or len(column) <= FEW_ROWS:
-        dates = [c for c in column if isinstance(c, str) and re.match(_YEAR_LAST, c.strip())]
-        if not dates:
-            return None
-        column = pl.Series([c if isinstance(c, str) else None for c in column], dtype=pl.String)
-    if column.dtype != pl.String:
+        return any(isinstance(cell, str) and re.match(_YEAR_LAST, cell.strip()) for cell in column)
+    return column.dtype == pl.String and column.str.contains(rf"^\s*{_YEAR_LAST[1:]}").any()
+
+
+def proven_order(table: Table, field: str) -> str | None:
+    """The order of day and month, if some date in the column can be read in only one."""
+    if not has_year_last(table, field):
         return None
+    column = table.columns[field]
+    if isinstance(column, list) or column.dtype != pl.String:
+        texts = (
+            c.encode(errors="replace").decode() if isinstance(c, str) else None for c in column
+        )
+        column = pl.Series(list(texts), dtype=pl.String)
     trimmed = column.str.strip_chars()
     rows = trimmed.str.contains(_YEAR_LAST).arg_true()
     parts = trimmed.gather(rows).str.extract_groups(_YEAR_LAST).struct.unnest()
@@ -156,10 +173,10 @@ def _proven_order(table: Table, field: str) -> str | None:
     return "dmy" if len(days) else "mdy" if len(months) else None
 
 
-def _plain_times(column: pl.Series, day_order: str | None) -> pl.Series | None:
+def _plain_times(column: pl.Series, day_order: str | None, zone: str | None) -> pl.Series | None:
     parsed: pl.Series | None
     if isinstance(column.dtype, pl.Datetime | pl.Date):
-        parsed = column.dt.epoch("us")
+        parsed = _epochs(column.cast(pl.Datetime) if column.dtype == pl.Date else column, zone)
     elif column.dtype.is_float():
         parsed = (column.cast(pl.Float64) * SECOND).round().cast(pl.Int64, strict=False)
         return _within(parsed, 10**8 * SECOND, 10**11 * SECOND - 1)
@@ -172,7 +189,7 @@ def _plain_times(column: pl.Series, day_order: str | None) -> pl.Series | None:
     else:
         parsed = None
         for layout in _layouts(sample, day_order):
-            found = _strptime(column, layout)
+            found = _strptime(column, layout, None if layout.endswith(("Z", "UTC")) else zone)
             parsed = found if parsed is None else parsed.fill_null(found)
             if parsed.null_count() <= column.null_count() + len(column) // 100:
                 break
@@ -207,5 +224,12 @@ def _layouts(sample: str, day_order: str | None) -> list[str]:
     return [one for one in layouts if _strptime(pl.Series([sample]), one)[0] == expected]
 
 
-def _strptime(column: pl.Series, layout: str) -> pl.Series:
-    return column.str.to_datetime(layout, time_unit="us", strict=False).dt.epoch("us")
+def _strptime(column: pl.Series, layout: str, zone: str | None = None) -> pl.Series:
+    return _epochs(column.str.to_datetime(layout, time_unit="us", strict=False), zone)
+
+
+def _epochs(column: pl.Series, zone: str | None) -> pl.Series:
+    """An hour that the clocks skip stays null, for `moment`."""
+    if zone and isinstance(column.dtype, pl.Datetime) and not column.dtype.time_zone:
+        column = column.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
+    return column.dt.epoch("us")

@@ -1,0 +1,89 @@
+"""A user's own table of events, a block at a time."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from broadsheet import limits, memory
+from broadsheet.arrays import Array
+from broadsheet.data.catalog import Catalog
+from broadsheet.data.compact import counted, renumber
+from broadsheet.data.contents import check_matches, record
+from broadsheet.data.event_rows import EventCollector, EventRows
+from broadsheet.data.formats.fields import unused, with_fields
+from broadsheet.data.formats.guesses import UnreadFeedback
+from broadsheet.data.formats.table import Blocks, quoted
+from broadsheet.data.ids import Ids
+from broadsheet.data.impressions import SHOWN
+from broadsheet.data.options import ReadOptions
+from broadsheet.data.readers import Readers
+from broadsheet.data.report import Report
+from broadsheet.data.rows import event_columns, reader_names, without_decimals
+from broadsheet.data.urls import aliases
+from broadsheet.errors import BroadsheetError
+
+# At the peak of reading, as measured on simulated logs.
+_BYTES_PER_VIEW, _BYTES_PER_ACTION = 45, 85
+
+
+def read_events(
+    blocks: Blocks,
+    options: ReadOptions,
+    report: Report,
+    readers: Readers,
+    catalogs: Sequence[Catalog],
+) -> EventRows:
+    """Items get rows in the first of the catalogues, and may be articles of any."""
+    name, untyped = blocks.first.name, blocks.first.untyped
+    collector, feedback, visitors, pages = EventCollector(), UnreadFeedback(), Ids(), Ids()
+    for block in blocks:
+        table = with_fields(record(block, report), "events", options)
+        events = event_columns(table, options, report, feedback)
+        if others := unused(table, "events"):
+            report.unused_columns[name] = others
+        if table.opening and blocks.count > 1:
+            _require_room(events["action"].to_numpy(), blocks.count, name)
+        user, item = visitors.rows(events["user"], add=True), pages.rows(events["item"], add=True)
+        collector.add_frame(events.with_columns(user=user, item=item))
+    feedback.refuse(name)
+    rows = collector.finish()
+    rows.impression_ids = without_decimals(rows.impression_ids, untyped)
+
+    names = reader_names(pl.Series(visitors.names, dtype=pl.String), untyped)
+    rows.user = renumber(rows.user, readers.ids.rows(names, add=True))
+    _refuse_shared_id(rows, readers.ids.names, name)
+
+    found, uses = aliases(pages.names, *catalogs), counted(rows.item, len(pages))
+    report.count("events_renamed", uses[pages.rows(list(found))].sum())
+    rows.item = renumber(rows.item, catalogs[0].rows([found.get(one, one) for one in pages.names]))
+    check_matches(rows.item, name, *catalogs)
+    return rows
+
+
+def _require_room(actions: Array, block_count: float, name: str) -> None:
+    size = np.where(actions == SHOWN, _BYTES_PER_VIEW, _BYTES_PER_ACTION).sum() * block_count
+    memory.require(
+        size,
+        f"Reading {name}, with about {len(actions) * block_count:,.0f} events,",
+        "Export fewer days or a sample of the readers, or use a machine with more memory.",
+    )
+
+
+def _refuse_shared_id(rows: EventRows, readers: list[str], name: str) -> None:
+    if not len(rows) or not readers:
+        return
+    counts = counted(rows.user, len(readers))
+    busiest, most, counts = int(counts.argmax()), counts.max(), counts[counts > 0]
+    if len(counts) >= 50 and most > 0.2 * len(rows) and most > 100 * np.median(counts):
+        cause = f"{most / len(rows):.0%} of the events, so it probably stands for everyone who was"
+        cause += " not signed in"
+    elif most > limits.HISTORY_ENTRIES:
+        counts = counted(rows.user[rows.action != SHOWN], len(readers))
+        if counts[busiest := int(counts.argmax())] <= limits.HISTORY_ENTRIES:
+            return
+        cause = f"more than {limits.HISTORY_ENTRIES:,} clicks and votes, which no person has"
+    else:
+        return
+    who = quoted(readers[busiest])
+    raise BroadsheetError(f"In {name}, user {who} has {cause}. Pass --anonymous {who[1:-1]}.")

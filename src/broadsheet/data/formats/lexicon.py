@@ -1,0 +1,158 @@
+"""Numbering the words of a block of text without making an object of any."""
+
+import secrets
+
+import numpy as np
+import polars as pl
+
+from broadsheet.arrays import Array, grown
+from broadsheet.compiled import kernel
+
+_TAB, _LINE_FEED, _SPACE = 9, 10, 32
+# Secret, so that no file can be made to fill one stretch of the table.
+_MULTIPLIER = np.uint64(secrets.randbits(64) | 1)
+
+
+class Lexicon:
+    """Numbers each spelling in order of first appearance. None may hold a line feed."""
+
+    def __init__(self) -> None:
+        self._count = 0
+        self._slots = np.full(2**10, -1, np.int32)
+        self._ends = np.zeros(2**9 + 1, np.int64)
+        self._text = np.zeros(2**12, np.uint8)  # the spellings, each ended by a line feed
+
+    def __len__(self) -> int:
+        return self._count
+
+    def numbers(self, data: Array, start: Array, stop: Array) -> Array:
+        """The number of each `data[start:stop]`."""
+        numbers, done = np.empty(len(start), np.int32), 0
+        while True:
+            tables = (self._slots, self._ends, self._text, _MULTIPLIER)
+            done, self._count = _number(data, start, stop, numbers, done, self._count, *tables)
+            if done == len(start):
+                return numbers
+            self._text = grown(self._text, self._ends[self._count] + stop[done] - start[done] + 1)
+            if self._count == len(self._ends) - 1:
+                self._ends = grown(self._ends, 2 * self._count + 1)
+                self._slots = np.full(4 * self._count, -1, np.int32)
+                ends, again = self._ends[: self._count + 1], np.empty(self._count, np.int32)
+                tables = (self._slots, self._ends, self._text, _MULTIPLIER)
+                _number(self._text, ends[:-1].copy(), ends[1:] - 1, again, 0, 0, *tables)
+
+    def spans(self, first: int) -> tuple[Array, Array, Array]:
+        """The spellings from number `first` on, as the arguments of `words` and `strings`."""
+        ends = self._ends[first : self._count + 1]
+        return self._text, ends[:-1], ends[1:] - 1
+
+
+def strings(data: Array, start: Array, stop: Array) -> pl.Series:
+    if not len(start):
+        return pl.Series(dtype=pl.String)
+    text = pl.Series([_packed(data, start, stop)[:-1].tobytes()]).cast(pl.String)
+    return text.str.split("\n").explode()
+
+
+@kernel()
+def cell_spans(data: Array, lines: int, width: int) -> tuple[Array, Array, Array]:
+    """Where the first `width` cells of each line start and stop, and how many cells it has.
+
+    Empty cells past `width` do not count, and a line of only blanks has none.
+    """
+    start, stop = np.zeros((width, lines), np.int64), np.zeros((width, lines), np.int64)
+    counts, at = np.zeros(lines, np.int64), 0
+    for line in range(lines):
+        cell, filled = 0, False
+        while True:
+            first = at
+            while data[at] == _SPACE:
+                at += 1
+            blank = at
+            while data[at] != _TAB and data[at] != _LINE_FEED:
+                at += 1
+            filled |= at > blank
+            if cell < width:
+                start[cell, line], stop[cell, line] = first, at
+            if cell < width or at > blank:
+                counts[line] = cell + 1
+            cell, at = cell + 1, at + 1
+            if data[at - 1] == _LINE_FEED:
+                break
+        counts[line] *= filled
+    return start, stop, counts
+
+
+@kernel()
+def words(data: Array, start: Array, stop: Array) -> tuple[Array, Array, Array]:
+    """Where the words between the spaces of each cell start and stop, and how many each has."""
+    room = (stop - start).sum() // 2 + len(start) + 1
+    starts, stops = np.empty(room, np.int64), np.empty(room, np.int64)
+    lengths, found = np.empty(len(start), np.int64), 0
+    for cell in range(len(start)):
+        before, first = found, start[cell]
+        for at in range(start[cell], stop[cell]):
+            if data[np.uint64(at)] == _SPACE:
+                starts[found], stops[found] = first, at
+                found, first = found + (at > first), at + 1
+        starts[found], stops[found] = first, stop[cell]
+        found += stop[cell] > first
+        lengths[cell] = found - before
+    return starts[:found], stops[:found], lengths
+
+
+@kernel()
+def _packed(data: Array, start: Array, stop: Array) -> Array:
+    packed, filled = np.full((stop - start).sum() + len(start), _LINE_FEED, np.uint8), 0
+    for span in range(len(start)):
+        for at in range(start[span], stop[span]):
+            packed[filled] = data[at]
+            filled += 1
+        filled += 1
+    return packed
+
+
+@kernel()
+def _number(
+    data: Array,
+    start: Array,
+    stop: Array,
+    numbers: Array,
+    done: int,
+    count: int,
+    slots: Array,
+    ends: Array,
+    text: Array,
+    multiplier: np.uint64,
+) -> tuple[int, int]:
+    """Returns early when a table is full. Unsigned indices spare Numba a check of their sign."""
+    shift, mask = np.uint64(64 - int(np.log2(len(slots)) + 0.5)), np.uint64(len(slots) - 1)
+    for word in range(done, len(start)):
+        first, length = start[word], stop[word] - start[word]
+        hashed = multiplier
+        for at in range(length):
+            hashed = (hashed ^ np.uint64(data[np.uint64(first + at)])) * multiplier
+        slot = ((hashed ^ hashed >> np.uint64(32)) * multiplier) >> shift
+        while True:
+            number = slots[slot]
+            if number < 0:
+                break
+            stored = ends[np.uint64(number)]
+            if ends[np.uint64(number + 1)] - stored == length + 1:
+                differs = False
+                for at in range(length):
+                    differs |= text[np.uint64(stored + at)] != data[np.uint64(first + at)]
+                if not differs:
+                    break
+            slot = (slot + np.uint64(1)) & mask
+        if number < 0:
+            stored = ends[count]
+            if count + 1 == len(ends) or stored + length >= len(text):
+                return word, count
+            for at in range(length):
+                text[stored + at] = data[first + at]
+            text[stored + length] = _LINE_FEED
+            slots[slot], number, count = count, count, count + 1
+            ends[count] = stored + length + 1
+        numbers[word] = number
+    return len(start), count
