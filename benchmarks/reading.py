@@ -1,75 +1,69 @@
-"""Time and peak memory of reading a simulated log in MIND's layout and as a user's own CSV files.
+"""Time and peak memory of `read` and `inspect` on simulated logs of MIND-large's shape.
 
-    python benchmarks/reading.py --impressions 200000
+    python benchmarks/reading.py --peer-python PEER/bin/python
+    python benchmarks/reading.py --layouts tables ratings
 
-The peer is a plain loop over MIND's files: it splits each line in Python, and looks up
-each id in a dict. It builds lists of row numbers, and skips the times and the entities.
+The peer is the iterator of Microsoft Recommenders (`pip install recommenders "tensorflow<2.16"`),
+without the time that its imports take. Broadsheet's imports count.
 """
 
 import argparse
-import resource
-import time
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from broadsheet.data.reading import read
-from broadsheet.data.simulate import simulate
+from tools import alone, cli, peer, row
+
+# The sizes of a log of 1%, and what else `simulate` is told.
+LAYOUTS = {
+    "mind": ((10_000, 1_610, 22_000), ["--format", "mind", "--candidates", 37]),
+    "tables": ((10_000, 1_610, 22_000), ["--candidates", 37]),
+    "ratings": ((700, 100, 100_000), ["--kind", "ratings", "--days", 1000]),
+}
 
 
-def write(folder: Path, impressions: int, layouts: list[str]) -> None:
-    # The proportions of MIND-large's training split.
-    users, items = max(impressions // 3, 1), max(impressions // 22, 100)
-    simulation = simulate(users, items, impressions, candidates=37)
-    for layout in layouts:
-        simulation.write(folder / layout, layout)
+def simulated(root: Path, layout: str, percent: int) -> Path:
+    if not (folder := root / f"{layout}-{percent}").exists():
+        sizes, rest = LAYOUTS[layout]
+        named = zip(("users", "items", "impressions"), sizes, strict=True)
+        cli("simulate", folder, *(f"--{name}={size * percent}" for name, size in named), *rest)
+    return folder
 
 
-def with_broadsheet(folder: Path) -> int:
+def read(folder: Path) -> int:
+    from broadsheet.data.reading import read
+
     return len(read(folder).impressions.item)
-
-
-def line_by_line(folder: Path) -> int:
-    with (folder / "news.tsv").open(encoding="utf-8") as lines:
-        rows = {line.split("\t")[0]: row for row, line in enumerate(lines)}
-    histories, candidates, labels = [], [], []
-    with (folder / "behaviors.tsv").open(encoding="utf-8") as lines:
-        for line in lines:
-            *_, history, shown = line.rstrip("\n").split("\t")
-            pairs = [word.split("-") for word in shown.split()]
-            histories.append([rows[item] for item in history.split()])
-            candidates.append([rows[item] for item, _ in pairs])
-            labels.append([int(label) for _, label in pairs])
-    return sum(map(len, candidates))
-
-
-def measured(job, *arguments):
-    start = time.perf_counter()
-    result = job(*arguments)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-    return result, time.perf_counter() - start, peak
-
-
-def alone(job, *arguments):
-    """Run in a new process, so that the peak memory is the job's own."""
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(measured, job, *arguments).result()
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--impressions", type=int, default=200_000)
-    parser.add_argument("--layouts", nargs="+", default=["mind", "tables"])
+    parser.add_argument("--layouts", nargs="+", choices=LAYOUTS, default=["mind"])
+    parser.add_argument("--percents", nargs="+", type=int, default=[1, 10, 100])
+    parser.add_argument("--peer-python", help="the Python of an environment that has the peer")
+    parser.add_argument("--keep", type=Path, help="a folder that keeps the logs between runs")
     options = parser.parse_args()
+    row("Log", "Candidates", "Reader", "Seconds", "Peak GB")
     with TemporaryDirectory() as scratch:
-        _, seconds, peak = alone(write, Path(scratch), options.impressions, options.layouts)
-        print(f"simulate and write      {seconds:6.1f} s {peak:5.2f} GB")
         for layout in options.layouts:
-            for job in [with_broadsheet, line_by_line][: 2 if layout == "mind" else 1]:
-                count, seconds, peak = alone(job, Path(scratch, layout))
-                name = f"{layout}, {job.__name__.replace('_', ' ')}"
-                print(f"{name:23} {seconds:6.1f} s {peak:5.2f} GB {count:12,} candidates")
+            for percent in options.percents:
+                folder = simulated(options.keep or Path(scratch), layout, percent)
+                found = cli("inspect", folder)
+                count = found.result["candidates"] or found.result["ratings"]
+                runs = [("`inspect`", found.seconds, found.gigabytes)]
+                if layout == "mind":
+                    ours = alone(read, folder)
+                    runs.append(("`read`", ours.seconds, ours.gigabytes))
+                if layout == "mind" and options.peer_python:
+                    script = "reading_recommenders.py"
+                    theirs, seconds, peak, idle = peer(
+                        options.peer_python, script, folder, quiet=True
+                    )
+                    assert theirs == count
+                    runs.append((f"Recommenders (imports: {idle:.2f} GB)", seconds, peak))
+                for name, seconds, peak in runs:
+                    row(
+                        f"{layout}, {percent}%", f"{count:,}", name, f"{seconds:.1f}", f"{peak:.2f}"
+                    )
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """`inspect` and `simulate`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -49,6 +49,7 @@ def simulate(
     kind: Annotated[
         str, typer.Option(help="The feedback: impressions, clicks, votes or ratings.")
     ] = "impressions",
+    candidates: Annotated[int, typer.Option(help="How many articles a list has on average.")] = 16,
     days: Annotated[float, typer.Option(help="How many days the log covers.")] = 7,
     seed: Annotated[int, typer.Option(help="The same seed gives the same files.")] = 0,
     json: Json = False,
@@ -56,7 +57,8 @@ def simulate(
     """Write a simulated log, whose readers have planted interests."""
     from broadsheet.data import simulate as simulator
 
-    simulator.simulate(users, items, impressions, seed, kind=kind, days=days).write(out, format)
+    shape: dict[str, Any] = {"kind": kind, "days": days, "candidates": candidates}
+    simulator.simulate(users, items, impressions, seed, **shape).write(out, format)
     if json:
         sizes = {"users": users, "items": items, "impressions": impressions}
         emit_json({"out": str(out), "format": format, "kind": kind, **sizes, "simulated": True})

@@ -9,7 +9,7 @@ import polars as pl
 
 from broadsheet.arrays import Array, offsets_of, spans
 from broadsheet.data.clock import NO_TIME
-from broadsheet.data.compact import is_constant, segment_blocks, taken, written_out
+from broadsheet.data.compact import taken, taken_segments, written_out
 
 # An event's action, which in a history is the entry's sign.
 DISLIKE, SHOWN, CLICK, LIKE = -1, 0, 1, 2
@@ -102,30 +102,13 @@ class Impressions:
         if len(index) and index[0] >= 0 and (np.diff(index) == 1).all():
             return self._between(int(index[0]), int(index[-1]) + 1)
         first, last = self.offsets[:-1][index], self.offsets[1:][index]
-        offsets = offsets_of(last - first)
-        columns = {name: getattr(self, name) for name in PER_CANDIDATE}
-        copies = {
-            name: np.empty(offsets[-1], column.dtype)
-            for name, column in columns.items()
-            if name in ("item", "label") or not is_constant(column)
-        }
-        for lists, candidates in segment_blocks(offsets):
-            source, _ = spans(first[lists], last[lists])
-            for name, copy in copies.items():
-                copy[candidates] = columns[name][source]
-        constants = {
-            name: np.broadcast_to(column[:1], offsets[-1])
-            for name, column in columns.items()
-            if name not in copies
-        }
         unnamed = self.id.null_count() == len(self)
         return Impressions(
             id=self.id.clear(len(index)) if unnamed else self.id.gather(index),
-            offsets=offsets,
+            offsets=offsets_of(last - first),
             supplied=self.supplied,
             **{name: taken(getattr(self, name), index) for name in PER_IMPRESSION},
-            **copies,
-            **constants,
+            **{name: taken_segments(getattr(self, name), first, last) for name in PER_CANDIDATE},
         )
 
     def _between(self, start: int, stop: int) -> "Impressions":

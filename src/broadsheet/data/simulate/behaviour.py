@@ -7,6 +7,7 @@ import numpy as np
 from broadsheet.arrays import Array
 from broadsheet.data.clock import DAY, SECOND
 from broadsheet.data.simulate.world import CURRENT_FOR, FIRST_EDITION, Articles, People
+from broadsheet.progress import track
 
 # In logits: what each of a reader's interests adds, a standard deviation of appeal, a day of age.
 _INTEREST = np.array([7.0, 6.0, 5.0])
@@ -44,8 +45,11 @@ def visit(
     """Without `ageing`, every article is always on offer. With `votes`, a visit has one."""
     user = random.choice(len(people.activity), len(time), p=people.activity)
     chunks = []
-    for start in range(0, max(len(time), 1), _CHUNK):
-        who, when = user[start : start + _CHUNK], time[start : start + _CHUNK]
+    # No list is longer than the catalogue, and long ones are drawn fewer at a time.
+    candidates = min(candidates, 2 * len(articles.published) + 40)
+    step = max(1, _CHUNK * 40 // max(candidates, 40))
+    for start in track(range(0, max(len(time), 1), step), "Simulating"):
+        who, when = user[start : start + step], time[start : start + step]
         item, present = _offer(articles, when, candidates, ageing, random)
         liked = people.interests(who, when)
         match = np.zeros(item.shape)

@@ -1,5 +1,7 @@
 """A simulated log, as frames, as a `Log` or as files."""
 
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -8,13 +10,16 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from broadsheet import memory
 from broadsheet.arrays import Array, offsets_of, owners
-from broadsheet.data.clock import DAY, SECOND, from_datetime
+from broadsheet.data.clock import DAY, END_OF_TIME, SECOND, from_datetime
+from broadsheet.data.compact import BLOCK, segment_blocks
 from broadsheet.data.log import Log
 from broadsheet.data.simulate.behaviour import Visits, visit
 from broadsheet.data.simulate.world import Articles, People, as_datetimes
 from broadsheet.data.simulate.writing import claimed, write_mind, write_tables
 from broadsheet.errors import BroadsheetError
+from broadsheet.progress import track
 
 KINDS = ("impressions", "clicks", "votes", "ratings")
 _START = from_datetime(datetime(2025, 3, 3))
@@ -34,32 +39,51 @@ class Simulation:
     @cached_property
     def events(self) -> pl.DataFrame:
         """In time order, with the columns that a log of this kind would have."""
-        visits = self.visits
-        owner = owners(offsets_of(visits.lengths))
-        clicks = np.flatnonzero(visits.clicked)
+        return pl.concat(self._event_blocks(), rechunk=True)
 
-        def rows(at: Array | slice, lag: Array | int, **columns: pl.Expr | Array) -> pl.DataFrame:
-            frame = {
-                "user": self.users["user"].gather(visits.user[owner[at]]),
-                "item": self.items["item"].gather(visits.item[at]),
-                "time": as_datetimes(visits.time[owner[at]] + lag),
-            }
-            return pl.DataFrame(frame).with_columns(**columns)
+    def _event_blocks(self) -> Iterator[pl.DataFrame]:
+        visits, offsets = self.visits, offsets_of(self.visits.lengths)
+        clicks_before, waiting = 0, []
+        for some, shown in list(segment_blocks(offsets)) or [(slice(0, 0), slice(0, 0))]:
+            owner, item = (
+                owners(offsets[some.start : some.stop + 1]) + some.start,
+                visits.item[shown],
+            )
+            clicks, liking = np.flatnonzero(visits.clicked[shown]), visits.liking[some]
+            if self.kind == "impressions":
+                lag = visits.lag[clicks_before : (clicks_before := clicks_before + len(clicks))]
+                waiting.append(self._listed(owner[clicks], item[clicks], lag, "click"))
+                clicked = pl.concat(waiting).sort("time", maintain_order=True)
+                # A click may come after the first list of the next block.
+                until = visits.time[some.stop] if some.stop < len(visits.time) else END_OF_TIME
+                due = int((clicked["time"].dt.epoch("us") < until).sum())
+                events = self._listed(owner, item, 0, "shown").merge_sorted(clicked[:due], "time")
+                waiting = [clicked[due:]]
+            elif self.kind == "clicks":
+                # One for each visit, so that the log has as many rows as were asked for.
+                clicks = clicks[np.unique(owner[clicks], return_index=True)[1]]
+                events = self._rows(owner[clicks], item[clicks])
+            elif self.kind == "votes":
+                vote = pl.when(pl.Series(liking > 0)).then(pl.lit("like"))
+                events = self._rows(owner, item).with_columns(
+                    event=vote.otherwise(pl.lit("dislike"))
+                )
+            else:
+                rating = 1 + np.digitize(liking, [-3, -1.5, 0, 2.5])
+                events = self._rows(owner, item).with_columns(rating=rating)
+            yield events if self.times else events.drop("time")
 
-        if self.kind == "impressions":
-            shown = rows(slice(None), 0, event=pl.lit("shown"), impression=owner + 1)
-            clicked = rows(clicks, visits.lag, event=pl.lit("click"), impression=owner[clicks] + 1)
-            events = shown.merge_sorted(clicked.sort("time", maintain_order=True), "time")
-            events = events.with_columns(pl.col("impression").cast(pl.String))
-        elif self.kind == "clicks":
-            # One for each visit, so that the log has as many rows as were asked for.
-            events = rows(clicks[np.unique(owner[clicks], return_index=True)[1]], 0)
-        elif self.kind == "votes":
-            vote = pl.when(pl.Series(visits.liking > 0)).then(pl.lit("like"))
-            events = rows(slice(None), 0, event=vote.otherwise(pl.lit("dislike")))
-        else:
-            events = rows(slice(None), 0, rating=1 + np.digitize(visits.liking, [-3, -1.5, 0, 2.5]))
-        return events if self.times else events.drop("time")
+    def _rows(self, visit: Array, item: Array, lag: Array | int = 0) -> pl.DataFrame:
+        columns = {
+            "user": self.users["user"].gather(self.visits.user[visit]),
+            "item": self.items["item"].gather(item),
+            "time": as_datetimes(self.visits.time[visit] + lag),
+        }
+        return pl.DataFrame(columns)
+
+    def _listed(self, visit: Array, item: Array, lag: Array | int, event: str) -> pl.DataFrame:
+        impression = pl.Series(visit + 1).cast(pl.String)
+        return self._rows(visit, item, lag).with_columns(event=pl.lit(event), impression=impression)
 
     def log(self) -> Log:
         log = Log(items=self.items, events=self.events, users=self.users)
@@ -76,7 +100,9 @@ class Simulation:
             if format == "mind":
                 write_mind(draft, self.items, self.users, self.visits)
             else:
-                write_tables(draft, items=self.items, events=self.events, users=self.users)
+                count = self.visits.lengths.sum() / BLOCK
+                events = track(self._event_blocks(), "Writing events", math.ceil(count))
+                write_tables(draft, items=[self.items], events=events, users=[self.users])
         return Path(folder)
 
 
@@ -111,6 +137,12 @@ def simulate(
     ]:
         if not least <= value < float("inf"):
             raise BroadsheetError(f"{name} is {value}. Give at least {least}.")
+    offered = impressions * (1 if kind in ("votes", "ratings") else candidates)
+    memory.require(
+        12 * offered + 100 * impressions + 200 * users + 2000 * items + 100 * candidates,
+        "This simulation",
+        "Ask for fewer impressions, candidates, users or items.",
+    )
     random = np.random.default_rng(seed)
     stop = _START + int(days * DAY)
     articles = Articles.draw(items, _START, stop, random)

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from broadsheet.data.simulate.behaviour import Visits
 from broadsheet.data.simulate.world import as_datetimes
 from broadsheet.errors import BroadsheetError
 from broadsheet.files import replacing
+from broadsheet.progress import track
 
 _NOTICE = "SIMULATED.txt"
 _LONGEST_HISTORY = 100
@@ -51,10 +52,13 @@ def _notice(folder: Path) -> bytes:
     return "\n".join([*lines, ""]).encode(errors="replace")
 
 
-def write_tables(folder: Path, **tables: pl.DataFrame) -> None:
-    for name, table in tables.items():
-        flat = table.with_columns(pl.col(pl.List(pl.String)).list.join("; "))
-        flat.write_csv(folder / f"{name}.csv", datetime_format="%Y-%m-%dT%H:%M:%SZ")
+def write_tables(folder: Path, **tables: Iterable[pl.DataFrame]) -> None:
+    """Each table from its blocks of rows."""
+    for name, blocks in tables.items():
+        with (folder / f"{name}.csv").open("wb") as file:
+            for at, block in enumerate(blocks):
+                flat = block.with_columns(pl.col(pl.List(pl.String)).list.join("; "))
+                flat.write_csv(file, include_header=not at, datetime_format="%Y-%m-%dT%H:%M:%SZ")
 
 
 def write_mind(folder: Path, items: pl.DataFrame, users: pl.DataFrame, visits: Visits) -> None:
@@ -77,7 +81,7 @@ def write_mind(folder: Path, items: pl.DataFrame, users: pl.DataFrame, visits: V
     start = np.maximum(np.searchsorted(keys, reader_keys), stop - _LONGEST_HISTORY)
     labelled = pl.concat([items["item"] + "-0", items["item"] + "-1"], rechunk=True)
     with (folder / "behaviors.tsv").open("wb") as file:
-        for first in range(0, len(visits.user), _CHUNK):
+        for first in track(range(0, len(visits.user), _CHUNK), "Writing behaviors"):
             chunk = slice(first, first + _CHUNK)
             past, past_offsets = spans(start[chunk], stop[chunk])
             shown, shown_offsets = spans(offsets[:-1][chunk], offsets[1:][chunk])
