@@ -18,5 +18,5 @@ setup: .venv/ready
 
 .venv/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable '.[serve,tune,ray,dev]'
+	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable '.[serve,tune,ray,index,dev]'
 	touch $@

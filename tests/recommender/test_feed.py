@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 import broadsheet as bs
-from broadsheet.data.clock import HOUR, to_datetime
+from broadsheet.data.clock import END_OF_TIME, HOUR, to_datetime
 from broadsheet.recommender.bulk import all_feeds
 from broadsheet.recommender.rules import FeedRules
 
@@ -71,7 +71,7 @@ def test_exploration_is_seeded_and_picks_little_seen_articles(rec):
     assert ids(one) != ids(other)
     explored = rec.answers.item_rows(ids(one.filter(pl.col("reason").str.starts_with("new"))))
     assert len(explored)
-    assert (rec.activity.views.timelines.length[explored] < 20).all()
+    assert (rec.activity.views.levels(explored, END_OF_TIME, rec.activity.clock)["ever"] < 20).all()
 
 
 def test_a_republished_title_is_kept_and_shown_once(rec):
@@ -93,7 +93,7 @@ def test_hidden_removed_and_expired_articles_are_served_on_no_path(rec):
     served = {
         *ids(rec.recommend(user="u1", k=5000, reasons=False)),
         *ids(rec.similar(seed, k=5000)),
-        *ids(pl.concat(all_feeds(rec, FeedRules(k=20)))),
+        *ids(pl.concat(all_feeds(rec.answers, FeedRules(k=20)))),
     }
     assert not served & {hidden, removed, expired}
     assert ids(rec.rank([seed, hidden, removed], user="u1")) == [seed]
@@ -114,10 +114,13 @@ def test_a_stale_catalogue_says_so(rec, caplog):
     assert len(rec.recommend(user="u1", time="2031-01-01", max_age="none")) == 10
 
 
-def test_all_feeds_equal_single_feeds(rec):
-    feeds = pl.concat(all_feeds(rec, FeedRules(k=3), reasons=True))
-    assert len(feeds) == 3 * len(rec.readers)
-    assert feeds.filter(user="u7").drop("user", "rank").equals(rec.recommend(user="u7", k=3))
+def test_an_article_may_be_named_by_its_url(rec):
+    rec.add_items([{"item": "fares", "title": "Fares rise", "url": "https://example.org/fares"}])
+    url, other = "http://www.example.org/fares/?utm_source=mail", ids(rec.recommend(k=1))[0]
+    assert rec.recommend(history=[other, url]).equals(rec.recommend(history=[other, "fares"]))
+    assert ids(rec.rank([url, "fares"])) == ["fares"]
+    feeds = (ids(rec.recommend(k=5000, exclude=exclude, reasons=False)) for exclude in ([], [url]))
+    assert set(next(feeds)) - set(next(feeds)) == {"fares"}
 
 
 @pytest.mark.parametrize("rules", [{"k": 0}, {"max_age": "soon"}, {"diversty": 1}, {"explore": 2}])

@@ -1,4 +1,4 @@
-"""`recommend`, `similar` and `explain`."""
+"""`recommend`, `similar`, `explain` and `index`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from broadsheet.cli.arguments import ModelFolder, OwnModel
+from broadsheet.cli.cluster import Cluster
 from broadsheet.cli.output import Json, emit_json, print_line, print_table
 from broadsheet.errors import BroadsheetError
 
@@ -41,8 +42,15 @@ def recommend(
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help=".csv, .parquet or .jsonl.")
     ] = None,
-    reasons: Annotated[bool, typer.Option(help="Say why each article is there.")] = True,
+    reasons: Annotated[
+        bool | None,
+        typer.Option(
+            "--reasons/--no-reasons", help="Say why each article is there. Off with --all."
+        ),
+    ] = None,
     own: OwnModel = None,
+    *,
+    cluster: Cluster,
     json: Json = False,
 ) -> None:
     """Show a reader's feed, or write every reader's."""
@@ -50,10 +58,12 @@ def recommend(
         raise BroadsheetError("Say whose feed: --user ID, --history ID,ID, or else --all.")
     if all_ and out is None:
         raise BroadsheetError("--all needs --out FILE.")
+    if not all_ and cluster != Cluster():
+        raise BroadsheetError("One feed needs no cluster. Give --all, or leave out Ray's options.")
     from broadsheet.recommender.bulk import all_feeds
     from broadsheet.recommender.rules import FeedRules
     from broadsheet.recommender.storage import load
-    from broadsheet.recommender.tables import write_table
+    from broadsheet.recommender.tables import check_ending, write_table
 
     rules = FeedRules.of(
         k=k,
@@ -67,16 +77,20 @@ def recommend(
         seed=seed,
         max_age=max_age,
     )
-    rec = load(model, own)
-    if all_:
-        feeds = all_feeds(rec, rules, time, reasons=reasons)
-    else:
-        query, notes = rec.answers.query(user, _ids(history), time)
-        feeds = iter([rec.answers.feed(rules, query, notes, reasons=reasons).to_frame()])
-    if out is None:
-        print_feed(next(feeds), json)
-        return
-    write_table(feeds, out)
+    if out is not None:
+        check_ending(out)
+    with cluster.running():
+        answers = load(model, own).answers
+        if all_:
+            feeds = all_feeds(answers, rules, time, reasons=bool(reasons))
+        else:
+            query, notes = answers.query(user, _ids(history), time)
+            feed = answers.feed(rules, query, notes, reasons=reasons is not False)
+            feeds = iter([feed.to_frame()])
+        if out is None:
+            print_feed(next(feeds), json)
+            return
+        write_table(feeds, out)
     if json:
         emit_json({"out": out})
     else:
@@ -119,6 +133,20 @@ def explain(
             (parts["contribution"].sum(), "in all"),
         ]
         print_table(["Share", "Reason"], rows)
+
+
+def index(model: ModelFolder, own: OwnModel = None, json: Json = False) -> None:
+    """Add an index to a model, so that a large catalogue is searched more quickly."""
+    from broadsheet.recommender import storage
+
+    storage.check_target(model)
+    rec = storage.load(model, own)
+    rec.build_index()
+    rec.save(model)
+    if json:
+        emit_json({"out": model, "items": len(rec.catalog)})
+    else:
+        print_line(f"Indexed {len(rec.catalog):,} articles in {model}.")
 
 
 def print_feed(feed: "pl.DataFrame", json: bool = False) -> None:

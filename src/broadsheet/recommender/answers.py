@@ -1,13 +1,13 @@
 """From a query to an answer. The Python API, the command line and the server all ask here."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from broadsheet.arrays import Array
+from broadsheet.arrays import Array, spans
 from broadsheet.data.catalog import Catalog
 from broadsheet.data.clock import END_OF_TIME, HOUR, to_datetime
 from broadsheet.data.history import History
@@ -15,13 +15,17 @@ from broadsheet.data.rows import parse_time
 from broadsheet.errors import BroadsheetError
 from broadsheet.models.base import Model
 from broadsheet.models.batch import LIVE, Batch
-from broadsheet.recommender import feed
+from broadsheet.recommender.feed import Pages, pages_of
 from broadsheet.recommender.ranking import Ranking, in_words, main_reason
-from broadsheet.recommender.rules import FeedRules
+from broadsheet.recommender.rules import FeedRules, rows_named
+from broadsheet.recommender.tiers import ByLikeness, tiers_of
 from broadsheet.retrieval.eligibility import eligible_rows
+from broadsheet.retrieval.lists import Lists
 from broadsheet.signals.activity import Activity
 
 Moment: TypeAlias = str | datetime | int | float
+
+_EXPLORING = "new, and not yet widely seen"
 
 
 @dataclass(frozen=True)
@@ -43,77 +47,60 @@ class Answers:
         time: Moment | None = None,
     ) -> tuple[Batch, list[str]]:
         """One query with no candidates yet, and notes on whatever in it is unknown."""
-        notes = []
-        users = self.model.context.readers.ids.rows(
-            _ids([] if user is None else [user], "user") or [""]
-        )
-        now = self.activity.clock if time is None else parse_time(time)
-        until = np.array([END_OF_TIME if time is None else now])
+        users = self.model.context.readers.ids.rows(["" if user is None else str(user)])
+        query, notes = self.queries(users, time), []
         if history is not None:
-            rows = self.catalog.ids.rows(history := _ids(history, "history"))
-            past = History.of(rows[rows >= 0])
+            rows = rows_named(self.catalog, history := _ids(history, "history"))
+            query = replace(query, history=History.of(rows[rows >= 0]))
             if (rows < 0).any():
                 notes.append(
                     f"Unknown articles were left out of the history: {_some(history, rows)}"
                 )
-        else:
-            past = self.activity.history(users, until)
-            if user is not None and users[0] < 0:
-                notes.append(f"Reader {user!r} is unknown, and is treated as a new reader.")
-        offsets, nothing, kind = np.zeros(2, np.int64), np.zeros(0, np.int32), np.array([LIVE])
-        return Batch(
-            users, past, np.array([now]), until, until, offsets, nothing, self.activity, kind
-        ), notes
+        elif user is not None and users[0] < 0:
+            notes.append(f"Reader {user!r} is unknown, and is treated as a new reader.")
+        return query, notes
+
+    def queries(self, users: Array, time: Moment | None) -> Batch:
+        """One for each reader's row, all at one moment."""
+        now, count = self.activity.clock if time is None else parse_time(time), len(users)
+        until = np.full(count, END_OF_TIME if time is None else now)
+        past, times = self.activity.history(users, until), np.full(count, now)
+        no_candidates, kind = (np.zeros(count + 1, np.int64), users[:0]), np.full(count, LIVE)
+        return Batch(users, past, times, until, until, *no_candidates, self.activity, kind)
 
     def ranking(
         self, items: Sequence[str], query: Batch, notes: list[str], *, reasons: bool = False
     ) -> Ranking:
-        rows = self.item_rows(list(dict.fromkeys(_ids(items, "items"))))
+        rows = np.array(list(dict.fromkeys(self.item_rows(items).tolist())), np.int32)
         if (hidden := self.catalog.hidden[rows]).any():
             notes, rows = [*notes, f"Hidden articles left out: {hidden.sum()}."], rows[~hidden]
         if not len(rows):
             return Ranking.of(self.catalog, [], [], None, notes)
         scores = self.model.score(query.with_items(rows))
         order = np.argsort(-scores, kind="stable")
-        why = self._reasons(query, rows[order]) if reasons else None
+        why = self._reasons(query.with_items(rows[order])) if reasons else None
         return Ranking.of(self.catalog, rows[order].tolist(), scores[order].tolist(), why, notes)
 
     def feed(
         self, rules: FeedRules, query: Batch, notes: list[str], *, reasons: bool = True
     ) -> Ranking:
-        read = query.history.touched(0)
-        if query.history.entries is not self.activity.histories.entries:
-            # A history that was given stands beside what its reader is known to have read.
-            read = np.append(read, self.activity.history(query.user, query.clicks_until).touched(0))
-        eligible, why_none = self._eligible(rules, query, read)
-        notes = notes + rules.unknown_categories(self.catalog)
-        if not len(eligible):
-            return Ranking.of(self.catalog, [], [], None, [*notes, why_none])
-        tiers = feed.ranked_tiers(self.model, query, eligible, rules)
-        picks = feed.page_of(tiers, self.model.context, query, rules)
-        rows, why = [pick.row for pick in picks], None
-        if reasons and picks:
-            why = self._reasons(query, np.array(rows))
-            why = [_EXPLORING if p.exploring else w for p, w in zip(picks, why, strict=True)]
-        if not picks and rules.page == 1:
-            notes = [*notes, "No article passes the filters."]
-        return Ranking.of(self.catalog, rows, [pick.score for pick in picks], why, notes)
+        read, notes = self.read_by(query), notes + rules.unknown_categories(self.catalog)
+        tiers = tiers_of(self.model, query, self.eligible(rules, query), rules)
+        page = pages_of(tiers, query, read)
+        if not len(page.picks.rows):
+            notes.append(self.why_empty(rules, query, read.rows))
+        why = self.reasons_for(query, page) if reasons else None
+        return self._ranking(page.picks, why, notes)
 
     def neighbours(self, item: str, rules: FeedRules, query: Batch) -> Ranking:
         rows, context = self.item_rows([item]), self.model.context
-        eligible, why_none = self._eligible(rules, query, rows)
-        if not len(eligible):
-            return Ranking.of(self.catalog, [], [], None, [why_none])
-        vector = context.text.matrix[rows[0]]
-        if not vector.any():
+        if not (vector := context.text.matrix[rows[0]]).any():
             message = f"Article {item!r} has no known words, so nothing is like it."
             return Ranking.of(self.catalog, [], [], None, [message])
-        tiers = feed.sorted_tiers(
-            context, eligible, (context.text.matrix @ vector)[eligible], rules
-        )
-        picks = feed.page_of(tiers, context, query, rules)
-        found, scores = [pick.row for pick in picks], [pick.score for pick in picks]
-        return Ranking.of(self.catalog, found, scores, ["similar text"] * len(picks), [])
+        tiers = ByLikeness(context, vector, self.eligible(rules, query), rules)
+        picks = pages_of(tiers, query, Lists.of(rows)).picks
+        notes = [] if len(picks.rows) else [self.why_empty(rules, query, rows)]
+        return self._ranking(picks, ["similar text"] * len(picks.rows), notes)
 
     def shares(self, item: str, query: Batch) -> list[dict[str, Any]]:
         (shares,) = self.model.explain(query.with_items(self.item_rows([item])))
@@ -127,30 +114,57 @@ class Answers:
         ]
 
     def item_rows(self, items: Sequence[str]) -> Array:
-        rows = self.catalog.ids.rows(items := _ids(items, "items"))
+        rows = rows_named(self.catalog, items := _ids(items, "items"))
         if (rows < 0).any():
             raise BroadsheetError(f"Unknown articles: {_some(items, rows)}. Add them first.")
         return rows
 
-    def _reasons(self, query: Batch, rows: Array) -> list[str]:
-        explained = self.model.explain(query.with_items(rows))
-        return [main_reason(self.catalog, shares) for shares in explained]
+    def eligible(self, rules: FeedRules, moment: Batch) -> Array:
+        """The rows that may be served to a reader who has read nothing."""
+        return eligible_rows(self.catalog, int(moment.time[0]), rules.age_limit(self.max_age))
 
-    def _eligible(self, rules: FeedRules, query: Batch, read: Array) -> tuple[Array, str]:
-        """The rows that may be served, and what to say if there are none."""
+    def read_by(self, queries: Batch) -> Lists:
+        """A history that was given stands beside what its reader is known to have read."""
+        read = _touched(queries.history)
+        if queries.history.entries is not self.activity.histories.entries:
+            read = read.then(_touched(self.activity.history(queries.user, queries.clicks_until)))
+        return read
+
+    def reasons_for(self, queries: Batch, pages: Pages) -> list[str]:
+        rows, offsets, _ = pages.picks
+        why = self._reasons(replace(queries, items=rows, offsets=offsets)) if len(rows) else []
+        marked = zip(pages.exploring.tolist(), why, strict=True)
+        return [_EXPLORING if exploring else reason for exploring, reason in marked]
+
+    def why_empty(self, rules: FeedRules, query: Batch, read: Array) -> str:
         now, max_age = int(query.time[0]), rules.age_limit(self.max_age)
-        eligible = eligible_rows(self.catalog, now, max_age, read)
-        if len(eligible) or len(eligible_rows(self.catalog, now, max_age, read[:0])):
-            return eligible, "Every current article has been read."
-        if max_age is None or not len(eligible_rows(self.catalog, now, None, read[:0])):
-            return eligible, "No article is published and visible."
-        return eligible, (
+        if len(rows := eligible_rows(self.catalog, now, max_age, read)):
+            passing = len(rules.passing(self.catalog, rows))
+            return (
+                "The feed ends before this page." if passing else "No article passes the filters."
+            )
+        if len(eligible_rows(self.catalog, now, max_age)):
+            return "Every current article has been read."
+        if max_age is None or not len(eligible_rows(self.catalog, now, None)):
+            return "No article is published and visible."
+        return (
             f"No article is younger than {max_age / HOUR:.0f} hours at {to_datetime(now)}. Add "
             "newer articles, raise --max-age, or give the server --clock log."
         )
 
+    def _reasons(self, queries: Batch) -> list[str]:
+        catalog = self.catalog
+        return [main_reason(catalog, shares) for shares in self.model.explain_all(queries)]
 
-_EXPLORING = "new, and not yet widely seen"
+    def _ranking(self, picks: Lists, why: list[str] | None, notes: list[str]) -> Ranking:
+        return Ranking.of(self.catalog, picks.rows.tolist(), picks.scores.tolist(), why, notes)
+
+
+def _touched(history: History) -> Lists:
+    if len(history.start) == 1:
+        return Lists.of(history.touched(0))
+    places, offsets = spans(history.start, history.stop)
+    return Lists.of(history.entries["item"][places], offsets)
 
 
 def _ids(names: Sequence[Any], what: str) -> list[str]:

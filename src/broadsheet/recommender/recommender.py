@@ -177,6 +177,12 @@ class Recommender:
                 self.model.forget(row)
                 self.readers.forget(user)
 
+    def build_index(self) -> None:
+        """Make `similar` and feeds quicker on a large catalogue. It takes minutes for a million
+        articles, needs the extra `index`, and is saved with the model."""
+        with self.lock:
+            self.model.context.nearest.build_index()
+
     def save(self, folder: str | Path) -> None:
         """Write one folder, whole or not at all."""
         from broadsheet.recommender.storage import save
@@ -240,5 +246,5 @@ class Recommender:
 
     def _refresh(self, rows: Array) -> None:
         self.model.context.text.refresh(rows)
-        self.model.context.retriever.nearest.refresh(rows)
+        self.model.context.nearest.refresh(rows)
         self.model.refresh(rows)

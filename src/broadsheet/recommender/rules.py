@@ -1,6 +1,7 @@
 """What may appear in a feed, and how it may be reordered."""
 
 import re
+from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
 
@@ -10,7 +11,9 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 from broadsheet.arrays import Array
 from broadsheet.data.catalog import Catalog
 from broadsheet.data.clock import DAY, HOUR, MINUTE, SECOND
+from broadsheet.data.urls import aliases
 from broadsheet.errors import BroadsheetError
+from broadsheet.retrieval.eligibility import unread
 
 _UNITS = {"s": SECOND, "m": MINUTE, "h": HOUR, "d": DAY, "w": 7 * DAY, "": HOUR}
 _DURATION = re.compile(r"(\d{1,9}(?:\.\d+)?) *([smhdw]?)")
@@ -85,7 +88,9 @@ class FeedRules(BaseModel):
         ]
 
     def passing(self, catalog: Catalog, rows: Array) -> Array:
-        """A mask of the rows that get through the filters."""
+        """The rows that get through the filters."""
+        if not self.filters:
+            return rows
         keep = np.ones(len(rows), bool)
         if self.categories:
             keep &= np.isin(catalog.category[rows], _category_rows(catalog, self.categories))
@@ -93,11 +98,17 @@ class FeedRules(BaseModel):
             keep &= ~np.isin(
                 catalog.category[rows], _category_rows(catalog, self.exclude_categories)
             )
-        if self.exclude:
-            excluded = catalog.ids.rows(self.exclude)
-            stories = catalog.story[excluded[excluded >= 0]]
-            keep &= ~np.isin(rows, excluded) & ~np.isin(catalog.story[rows], stories[stories >= 0])
-        return keep
+        excluded = rows_named(catalog, self.exclude)
+        return unread(catalog, rows[keep], excluded[excluded >= 0])
+
+
+def rows_named(catalog: Catalog, names: Sequence[str]) -> Array:
+    """By id, or else by URL as in a log. An unknown name gives -1."""
+    rows = catalog.ids.rows(names)
+    if unknown := [name for name in names if name not in catalog.ids]:
+        found = aliases(unknown, catalog)
+        rows = catalog.ids.rows([found.get(name, name) for name in names])
+    return rows
 
 
 def _category_rows(catalog: Catalog, names: list[str]) -> list[int]:

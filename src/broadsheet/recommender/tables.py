@@ -12,13 +12,17 @@ from broadsheet.files import replacing
 TABLE_ENDINGS = (".csv", ".parquet", ".jsonl")
 
 
-def write_table(chunks: Iterator[pl.DataFrame], path: Path) -> None:
-    """By the file's ending. There must be at least one chunk, to give the columns."""
-    ending = path.suffix.lower()
-    if ending not in TABLE_ENDINGS:
+def check_ending(path: Path) -> str:
+    if (ending := path.suffix.lower()) not in TABLE_ENDINGS:
         raise BroadsheetError(
             f"Cannot tell the format of {path}. End it in {', '.join(TABLE_ENDINGS)}."
         )
+    return ending
+
+
+def write_table(chunks: Iterator[pl.DataFrame], path: Path) -> None:
+    """By the file's ending. There must be at least one chunk, to give the columns."""
+    ending = check_ending(path)
     with replacing(path) as draft, draft.open("wb") as file:
         if ending == ".parquet":
             import pyarrow.parquet

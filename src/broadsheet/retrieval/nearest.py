@@ -1,94 +1,100 @@
 """Finding the articles whose text is nearest to some vectors."""
 
+from typing import Any
+
 import numpy as np
 
 from broadsheet.arrays import Array, grown
 from broadsheet.compiled import kernel
-from broadsheet.signals.similarity import dot
+from broadsheet.retrieval.eligibility import Barred
+from broadsheet.retrieval.exact import best_products, product
+from broadsheet.retrieval.index import Index
+from broadsheet.retrieval.leaders import Counts, best_scored
+from broadsheet.retrieval.linking import links_of
+from broadsheet.retrieval.lists import Lists
 from broadsheet.text.vectors import TextVectors
 
 _SKETCH_WIDTH = 32
-_BLOCK = 64
 _SKETCH_FROM = 2000
+_SHORTLIST = 4
 _SAMPLE = 4000
 
 
 class NearestTexts:
-    """A large catalogue is scanned through its main axes, and the best are then checked exactly."""
+    """Every search is among ascending `rows`, and gives each target's nearest, best first."""
 
     def __init__(self, text: TextVectors) -> None:
-        self._text = text
+        self.text = text
+        self.index: Index | None = None
         self._axes: Array | None = None
-        # Blocks of articles, each axis by axis, so that a scan takes many articles per instruction.
-        self._sketch = np.zeros((0, _SKETCH_WIDTH, _BLOCK), np.float32)
-        self._sketched = 0
+        self._sketch, self._sketched = np.zeros((0, _SKETCH_WIDTH), np.float32), 0
+
+    def build_index(self) -> None:
+        self.index = Index(links_of(self.text.matrix))
 
     def refresh(self, rows: Array) -> None:
+        if self.index is not None:
+            self.index.refresh(rows)
         if self._axes is not None:
             self._project(rows[rows < self._sketched], self._axes)
 
-    def search(self, targets: Array, eligible: Array, count: int) -> Array:
-        """For each target, about the `count` nearest of the `eligible` rows."""
-        matrix, shortlists = self._text.matrix, [eligible] * len(targets)
-        if len(eligible) > max(_SKETCH_FROM, 4 * count) and matrix.shape[1] > _SKETCH_WIDTH:
-            axes = self._current_axes()
-            shortlists = list(_scan(self._sketch, targets @ axes, eligible, 4 * count))
-        found = [
-            rows[np.argsort(_dots(matrix, rows, target), kind="stable")[::-1][:count]]
-            for target, rows in zip(targets, shortlists, strict=True)
-        ]
-        return np.concatenate(found)
+    def exact(self, targets: Array, rows: Array, count: Counts, barred: Barred) -> Lists:
+        return best_products(self.text.matrix, rows, targets, count, barred)
+
+    def indexed(self, targets: Array, rows: Array, count: Counts, barred: Barred) -> Lists | None:
+        """None without an index, or where exact search is as quick."""
+        if self.index is None or not self.index.wins(rows):
+            return None
+        return self.index.search(self.text.matrix, rows, targets, count, barred)
+
+    def rough(self, targets: Array, rows: Array, count: Counts, barred: Barred) -> Lists:
+        """For candidates, which need only be near. With no index, a large catalogue is scanned
+        through its main axes, and a shortlist is then checked exactly."""
+        if (found := self.indexed(targets, rows, count, barred)) is not None:
+            return found
+        matrix = self.text.matrix
+        if len(rows) <= _SKETCH_FROM or matrix.shape[1] <= _SKETCH_WIDTH:
+            return self.exact(targets, rows, count, barred)
+        axes, counts = self._current_axes(), _SHORTLIST * count
+        found = best_products(self._sketch, rows, _projected(targets, axes), counts, barred)
+        _rescore(matrix, targets, found)
+        return best_scored(found, count, barred)
+
+    def dump(self) -> dict[str, Any] | None:
+        return None if self.index is None else self.index.dump()
+
+    def restore(self, saved: dict[str, Any] | None) -> None:
+        self.index = None if saved is None else Index.restore(saved, len(self.text.catalog))
 
     def _current_axes(self) -> Array:
-        matrix = self._text.matrix
+        matrix = self.text.matrix
         if self._axes is None:
-            trained = matrix[: max(self._text.training_rows, _SKETCH_FROM)]
+            trained = matrix[: max(self.text.training_rows, _SKETCH_FROM)]
             sample = trained[:: len(trained) // _SAMPLE + 1].astype(np.float64)
-            self._axes = np.linalg.eigh(sample.T @ sample)[1][:, -_SKETCH_WIDTH:].astype(np.float32)
+            axes = np.linalg.eigh(sample.T @ sample)[1][:, -_SKETCH_WIDTH:]
+            self._axes = np.ascontiguousarray(axes.T, np.float32)
         if self._sketched < len(matrix):
-            self._sketch = grown(self._sketch, len(matrix) // _BLOCK + 1)
-            self._project(np.arange(self._sketched, len(matrix)), self._axes)
+            self._sketch = grown(self._sketch, len(matrix))
+            self._project(slice(self._sketched, len(matrix)), self._axes)
             self._sketched = len(matrix)
         return self._axes
 
-    def _project(self, rows: Array, axes: Array) -> None:
-        self._sketch[rows // _BLOCK, :, rows % _BLOCK] = self._text.matrix[rows] @ axes
+    def _project(self, rows: Array | slice, axes: Array) -> None:
+        self._sketch[rows] = _projected(self.text.matrix[rows], axes)
 
 
 @kernel()
-def _dots(vectors: Array, rows: Array, target: Array) -> Array:
-    values = np.empty(len(rows), np.float32)
-    for at, row in enumerate(rows):
-        values[at] = dot(vectors[row], target)
+def _projected(vectors: Array, axes: Array) -> Array:
+    """Not by BLAS, whose rounding depends on the other rows, and whose threads go on spinning."""
+    values = np.empty((len(vectors), len(axes)), np.float32)
+    for row in range(len(vectors)):
+        for axis in range(len(axes)):
+            values[row, axis] = product(vectors, row, axes, axis)
     return values
 
 
-@kernel(fastmath={"contract"})
-def _scan(sketch: Array, targets: Array, eligible: Array, count: int) -> Array:
-    """Keeps each target's best so far in a heap, with the worst of them on top."""
-    rows = np.zeros((len(targets), count), np.int32)
-    best = np.full((len(targets), count), -np.inf, np.float32)
-    values, block = np.empty((len(targets), _BLOCK), np.float32), -1
-    for place in range(len(eligible) - 1, -1, -1):  # so that of equals, the newest stay
-        row = eligible[place]
-        if row // _BLOCK != block:
-            block, values[:] = row // _BLOCK, 0
-            for target in range(len(targets)):
-                for axis in range(_SKETCH_WIDTH):
-                    weight = targets[target, axis]
-                    for lane in range(_BLOCK):
-                        values[target, lane] += weight * sketch[block, axis, lane]
-        for target in range(len(targets)):
-            value = values[target, row % _BLOCK]
-            if value > best[target, 0]:
-                at = 0
-                while 2 * at + 1 < count:
-                    child = 2 * at + 1
-                    if child + 1 < count and best[target, child + 1] < best[target, child]:
-                        child += 1
-                    if best[target, child] >= value:
-                        break
-                    best[target, at], rows[target, at] = best[target, child], rows[target, child]
-                    at = child
-                best[target, at], rows[target, at] = value, row
-    return rows
+@kernel()
+def _rescore(vectors: Array, targets: Array, found: Lists) -> None:
+    for target in range(len(targets)):
+        for at in range(found.offsets[target], found.offsets[target + 1]):
+            found.scores[at] = product(vectors, found.rows[at], targets, target)

@@ -165,6 +165,7 @@ class Blend(Model[BlendConfig]):
         elif not voted:
             # Beside counters and caum, the slow refinements of svd-lda are not worth their time.
             settings |= {"wording": False, "sweeps": 20, "epochs": 10}
+            settings |= {"max_votes": 3_000_000, "max_readers": 50_000}
         kind = registry.model_type(name)
         return kind(registry.configure(kind, "default", settings), self.context)
 

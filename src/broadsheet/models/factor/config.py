@@ -24,6 +24,10 @@ class SvdConfig(Config):
     """How much a reader's vector owes to which items they touched, as in SVD++."""
     history: int = Field(1000, ge=1, le=100_000)
     """How many of a reader's newest votes and clicks are read when scoring."""
+    max_votes: int = Field(20_000_000, ge=1)
+    """Past about this many votes, a random sample of readers is learned from."""
+    max_readers: int = Field(2_000_000, ge=1)
+    """Likewise for readers."""
 
 
 class SvdPlusPlusConfig(SvdConfig):
@@ -32,6 +36,8 @@ class SvdPlusPlusConfig(SvdConfig):
 
 class TopicalConfig(SvdPlusPlusConfig):
     encoder: Literal["pretrained", "words"] = "pretrained"
+    max_readers: int = Field(200_000, ge=1)
+    """Past this many readers, each with a weight for every topic, a sample is learned from."""
     topics: int = Field(50, ge=1, le=limits.MAX_TOPICS)
     """How many topics to find."""
     weights: Literal["shared", "cluster", "hierarchical"] = "hierarchical"

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from broadsheet.arrays import Array
+from broadsheet.arrays import Array, expect
 from broadsheet.data.catalog import Article
 from broadsheet.models.factor.layout import Content
 from broadsheet.models.factor.wording import Wording
@@ -75,6 +75,14 @@ class Describer:
             wording = self.wording.features(articles, counts)
         kept = [block for block in blocks if block.stop > block.start]
         return Content(dense, wording, kept, self.strength, self.personal)
+
+    def check(self, topics: int, words: int) -> int:
+        """Of a loaded one. Returns the number of columns of its content."""
+        for row in self.centre, self.stretch, self.strength:
+            expect(row, "f4", len(self.centre))
+        if self.topics != topics:
+            raise ValueError("the content has another number of topics")
+        return len(self.centre) + (self.wording.check(words) if self.wording else 0)
 
     def dump(self) -> dict[str, Any]:
         return asdict(self)

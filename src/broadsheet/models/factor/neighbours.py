@@ -20,6 +20,8 @@ from broadsheet.models.batch import Batch
 from broadsheet.models.factor.votes import Scale, Votes
 from broadsheet.models.training_data import TrainingData
 
+# Every pair of readers or items is compared, so a larger log is sampled.
+_MOST_VOTES, _MOST_READERS = 3_000_000, 50_000
 _ROWS_AT_ONCE = 256
 # A mean is shrunk as if it had this many more votes of no opinion.
 _MEAN_PRIOR = 5
@@ -60,7 +62,7 @@ class Neighbours(Model[Settings]):
         return self._scale
 
     def fit(self, data: TrainingData) -> None:
-        votes = Votes.of(data, self.config.seed)
+        votes = Votes.of(data, self.config.seed, _MOST_VOTES, _MOST_READERS)
         rated = bool(np.isfinite(votes.rating).all())
         self._scale: Literal["rank", "logit", "rating"] = "logit" if votes.explicit else "rank"
         if rated:

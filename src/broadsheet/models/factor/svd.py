@@ -47,6 +47,7 @@ class FactorModel(Model[Settings]):
         self.groups, self._sampled = Groups(), False
         self._items, self._known = np.zeros((0, 0), np.float32), 0
         self._grouped: tuple[pl.DataFrame | None, dict[str, int]] = None, {}
+        self._solved: tuple[Batch, Array] | None = None
 
     @property
     def scale(self) -> Literal["rank", "logit", "rating"]:
@@ -55,7 +56,7 @@ class FactorModel(Model[Settings]):
     @property
     def notes(self) -> list[str]:
         return [
-            "The log is large, so a random sample of its readers was learned from."
+            "The log is past max_votes or max_readers, so a sample of its readers was learned from."
         ] * self._sampled
 
     def fit(self, data: TrainingData) -> None:
@@ -73,21 +74,43 @@ class FactorModel(Model[Settings]):
         for start in range(0, len(batch), _QUERIES_AT_ONCE):
             queries = slice(start, start + _QUERIES_AT_ONCE)
             pairs = slice(batch.offsets[start], batch.offsets[min(queries.stop, len(batch))])
-            readers, items = self.readers(batch, queries), np.array(batch.items[pairs], np.int32)
+            readers = self.readers(batch, queries)
+            items = np.array(batch.items[pairs], np.int32)
             pair_scores(readers, self.items, batch.owner[pairs] - start, items, scores[pairs])
-        return scores * np.float32(self.ratings.spread or 1) + np.float32(self.ratings.mean)
+        return scores
+
+    def factors(self, queries: Batch) -> tuple[Array, Array]:
+        return self.readers(queries, slice(None)), self.items
 
     def explain(self, query: Batch) -> list[list[Contribution]]:
-        reader, unit = self.readers(query, slice(1))[0].astype(np.float64), self.ratings.spread or 1
-        level = Contribution(
-            "your usual level", reader[READER_BIAS] * unit + self.ratings.mean, baseline=True
-        )
-        return [[*reasons, level] for reasons in self._reasons(reader * unit, query.items)]
+        return self.explain_all(query)
+
+    def explain_all(self, queries: Batch) -> list[list[Contribution]]:
+        # A feed asks for reasons right after its scores, and the readers need not be solved again.
+        solved = self._solved
+        known = solved and solved[0].history is queries.history and solved[0].user is queries.user
+        readers = solved[1] if solved and known else self.readers(queries, slice(None))
+        self._solved, explained, ends = None, [], queries.offsets.tolist()
+        for reader, start, stop in zip(readers.astype(float), ends, ends[1:], strict=False):
+            if start < stop:
+                level = Contribution("your usual level", reader[READER_BIAS], -1, True)
+                parts = self._reasons(reader, queries.items[start:stop])
+                explained += [[*reasons, level] for reasons in parts]
+        return explained
 
     def readers(self, batch: Batch, queries: slice) -> Array:
+        """On the scale of the scores."""
         entries, offsets = batch.history[queries].latest(self.config.history)
         group = self._groups_of(batch.user[queries])
-        return self.tastes.readers(entries, offsets, group, self.items, self.ratings)
+        readers = self.tastes.readers(entries, offsets, group, self.items, self.ratings)
+        if self.ratings.spread:
+            readers *= np.float32(self.ratings.spread)
+            readers[:, READER_BIAS] += np.float32(self.ratings.mean)
+        self._solved = (batch, readers) if len(readers) == len(batch) else None
+        return readers
+
+    def forget(self, user: int) -> None:
+        self._solved = None
 
     @property
     def items(self) -> Array:
@@ -124,7 +147,8 @@ class FactorModel(Model[Settings]):
         self.groups, self.curve = Groups.restore(saved["groups"]), saved["curve"]
 
     def _votes(self, data: TrainingData) -> Votes:
-        votes, loss = Votes.of(data, self.config.seed), self.config.loss
+        config, loss = self.config, self.config.loss
+        votes = Votes.of(data, config.seed, config.max_votes, config.max_readers)
         squared = loss == "squared" or (loss == "auto" and np.isfinite(votes.rating).all())
         self.ratings = Scale.of_ratings(votes.rating, votes.liked) if squared else Scale()
         self.explicit, self._sampled = votes.explicit, votes.sampled

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from broadsheet import progress
-from broadsheet.arrays import Array, grown
+from broadsheet.arrays import Array, expect, grown
 from broadsheet.models.base import Contribution
 from broadsheet.models.factor import ridge
 from broadsheet.models.factor.config import TopicalConfig
@@ -143,6 +143,9 @@ class TopicalModel(FactorModel[Settings]):
         self._describer = Describer.restore(saved["describer"])
         self.topic_vectors, self.group_readers = saved["topic_vectors"], saved["group_readers"]
         self._item_weights, self._item_means = saved["item_weights"], np.array(saved["item_means"])
+        expect(self._item_means, "f4", self._known, self._free)
+        width = self._describer.check(self.config.topics, len(self.counter.words))
+        expect(self._item_weights, "f4", width, self._free)
 
     @property
     def _free(self) -> int:

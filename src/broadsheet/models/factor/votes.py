@@ -7,14 +7,13 @@ import numpy as np
 from scipy import sparse
 
 from broadsheet.arrays import Array, offsets_of, owners
+from broadsheet.data.compact import segment_blocks
 from broadsheet.data.history import History
-from broadsheet.data.impressions import Kind
+from broadsheet.data.impressions import Impressions, Kind
 from broadsheet.models.training_data import TrainingData
 
 _NEGATIVES_PER_CLICK = 4
 _SUPPLIED_CLICKS = 30
-# Past either, a random sample of whole readers is learned from.
-MOST_VOTES, MOST_READERS = 3_000_000, 50_000
 
 
 @dataclass(frozen=True)
@@ -61,22 +60,24 @@ class Votes:
     sampled: bool = False
 
     @classmethod
-    def of(cls, data: TrainingData, seed: int) -> "Votes":
+    def of(cls, data: TrainingData, seed: int, most_votes: int, most_readers: int) -> "Votes":
+        """Past either limit, from a random sample of whole readers."""
         random = np.random.default_rng(seed)
-        parts = [_supplied(data, random), *_logged(data, random, seed)]
+        log = _sample(data.impressions, random, most_votes, most_readers)
+        parts = [_supplied(log, random), _logged(log, random), *_unseen(log, data, seed)]
         user, item, liked, rating, touched = (np.concatenate(c) for c in zip(*parts, strict=True))
+        del parts
         # Of several events on one pair, the latest vote or click stands.
         pair = (user.astype(np.int64) + 1) * len(data.catalog) + item
         order = np.argsort(2 * pair + touched, kind="stable")
         kept = order[np.append(np.diff(pair[order]) > 0, True) | (user[order] < 0)]
-        share = min(MOST_VOTES / len(kept), MOST_READERS / len(np.unique(user)))
-        if share < 1:
-            draws = random.random(user.max() + 1 + len(user))
-            kept = kept[draws[np.where(user[kept] < 0, -1 - kept, user[kept])] < share]
+        del pair, order
         kept = kept[np.argsort(user[kept] + random.random(len(kept)))]
         users, counts = np.unique(user[kept], return_counts=True)
         columns = item[kept].astype(np.int32), liked[kept], rating[kept], touched[kept]
-        return cls(users, offsets_of(counts), *columns, len(data.catalog), share < 1)
+        return cls(
+            users, offsets_of(counts), *columns, len(data.catalog), log is not data.impressions
+        )
 
     @cached_property
     def reader(self) -> Array:
@@ -97,29 +98,55 @@ class Votes:
         return sparse.csr_array((values, self.item, self.offsets), (len(self.users), self.items))
 
 
-def _logged(data: TrainingData, random: np.random.Generator, seed: int) -> list[tuple[Array, ...]]:
-    log = data.impressions
-    owner, liked = owners(log.offsets), log.label == 1
-    touched = liked | (log.kind == Kind.VOTE)[owner]
-    clicks = np.bincount(owner, touched, len(log))
-    wanted = _NEGATIVES_PER_CLICK * np.maximum(clicks, 0.25)
-    chance = wanted / np.maximum(np.diff(log.offsets) - clicks, 1)
-    kept = np.flatnonzero(touched | (random.random(len(liked)) < chance[owner]))
-    kept = kept[np.argsort(log.time[owner[kept]], kind="stable")]
-    parts: list[tuple[Array, ...]] = [
-        (log.user[owner[kept]], log.item[kept], liked[kept], log.rating[kept], touched[kept])
-    ]
-    if (alone := log.kind == Kind.CLICK).any():
-        clicked = data.protocol.queries(log[alone], data.activity).batch
-        others = data.negatives(clicked, clicked.items, _NEGATIVES_PER_CLICK, seed)
-        rows, places = np.nonzero(others >= 0)
-        parts.append(_implied(clicked.user[rows], others[rows, places], np.zeros(len(rows), bool)))
-    return parts
+def _sample(
+    log: Impressions, random: np.random.Generator, most_votes: int, most_readers: int
+) -> Impressions:
+    """The votes are only estimated, so that none is made and then dropped."""
+    size, readers = np.diff(log.offsets), int(log.user.max(initial=-1)) + 2
+    _, acted = log.acted()
+    implied = (1 + _NEGATIVES_PER_CLICK) * np.bincount(acted, minlength=len(log))
+    logged = np.where(log.kind == Kind.CLICK, implied, np.clip(implied, 1, size))
+    supplied = np.zeros(readers, np.int64)
+    np.maximum.at(supplied, log.user, log.history_stop - log.history_start)
+    votes = logged.sum() + 2 * supplied[:-1].clip(0, _SUPPLIED_CLICKS).sum()
+    share = min(most_votes / votes, most_readers / np.count_nonzero(np.bincount(log.user + 1)))
+    if share >= 1:
+        return log
+    draws = random.random(readers + len(log))
+    draws = np.where(log.user < 0, draws[readers:], draws[log.user])
+    # However low the limits, one reader who clicked or voted is left.
+    return log[draws <= max(share, draws[acted].min(initial=1))]
 
 
-def _supplied(data: TrainingData, random: np.random.Generator) -> tuple[Array, ...]:
+def _logged(log: Impressions, random: np.random.Generator) -> tuple[Array, ...]:
+    blocks = []
+    for lists, _ in segment_blocks(log.offsets):
+        block = log[lists]
+        owner, liked = owners(block.offsets), block.label == 1
+        touched = liked | (block.kind == Kind.VOTE)[owner]
+        clicks = np.bincount(owner, touched, len(block))
+        wanted = _NEGATIVES_PER_CLICK * np.maximum(clicks, 0.25)
+        chance = wanted / np.maximum(np.diff(block.offsets) - clicks, 1)
+        kept = np.flatnonzero(touched | (random.random(len(liked)) < chance[owner]))
+        columns = block.item[kept], liked[kept], block.rating[kept], touched[kept]
+        blocks.append((block.time[owner[kept]], block.user[owner[kept]], *columns))
+    time, *joined = (np.concatenate(column) for column in zip(*blocks, strict=True))
+    order = np.argsort(time, kind="stable")
+    return tuple(column[order] for column in joined)
+
+
+def _unseen(log: Impressions, data: TrainingData, seed: int) -> list[tuple[Array, ...]]:
+    """A click that came with no list has current articles as its dislikes."""
+    if not (alone := log.kind == Kind.CLICK).any():
+        return []
+    clicked = data.protocol.queries(log[alone], data.activity).batch
+    others = data.negatives(clicked, clicked.items, _NEGATIVES_PER_CLICK, seed)
+    rows, places = np.nonzero(others >= 0)
+    return [_implied(clicked.user[rows], others[rows, places], np.zeros(len(rows), bool))]
+
+
+def _supplied(log: Impressions, random: np.random.Generator) -> tuple[Array, ...]:
     """The histories that came with a log. Another reader's click stands as each one's dislike."""
-    log = data.impressions
     having = np.flatnonzero((log.history_start >= 0) & (log.user >= 0))
     having = having[np.argsort(-log.time[having].astype(float), kind="stable")]
     users, newest = np.unique(log.user[having], return_index=True)

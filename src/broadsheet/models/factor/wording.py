@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 from scipy import sparse
 
-from broadsheet.arrays import Array
+from broadsheet.arrays import Array, expect
 from broadsheet.data.catalog import Article
 from broadsheet.text.counts import count_columns
 from broadsheet.text.words import chunk_words
@@ -38,6 +38,12 @@ class Wording:
         return cls(
             rarity.astype(np.float32), float(lengths.sum() / max(np.count_nonzero(lengths), 1))
         )
+
+    def check(self, words: int) -> int:
+        """Of a loaded one. Returns the number of features."""
+        if not np.isfinite(self.mean_length):
+            raise ValueError("the mean length of a text is no number")
+        return len(expect(self.rarity, "f4", words + _BUCKETS)) + 1
 
     def features(self, articles: Sequence[Article], counts: sparse.csr_array) -> sparse.csr_array:
         words, lengths = counts.shape[1], np.log1p(counts.sum(axis=1))
