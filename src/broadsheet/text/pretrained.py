@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 import platformdirs
 
+from broadsheet import executor
 from broadsheet.arrays import Array
 from broadsheet.errors import BroadsheetError
 from broadsheet.progress import note, track
@@ -93,23 +94,32 @@ class SentenceEncoder:
         """Some of the keys and their vectors at a time, in batches of like length."""
         from broadsheet import devices
 
-        device, many = devices.device_of(name), len(texts) > _TEXTS_PER_COMMIT
+        many = len(texts) > _TEXTS_PER_COMMIT
         if many:
             note(f"Encoding {len(texts):,} texts with {self.name}; later runs reuse them.")
+        size = _TEXTS_PER_COMMIT * devices.shares(devices.device_of(name))
+        by_length = sorted(texts, key=lambda key: len(texts[key]))
+        chunks = [by_length[at : at + size] for at in range(0, len(texts), size)]
+        where = executor.current() if many else executor.Executor()
+        parts = ([texts[key] for key in chunk] for chunk in chunks)
+        vectors = where.map(self._encoded, (name, many), parts)
+        return zip(chunks, track(vectors, "Encoding articles", len(chunks)), strict=True)
+
+    def _encoded(self, how: tuple[str, bool], texts: list[str]) -> Array:
+        from broadsheet import devices
+
+        device, many = devices.device_of(how[0]), how[1]
         # The few articles that reach a live model get the vectors that a CPU would give them.
         mixed = devices.is_mixed(device, "auto", where_fast=many)
-        by_length, shares = sorted(texts, key=lambda key: len(texts[key])), devices.shares(device)
-        for at in track(range(0, len(texts), _TEXTS_PER_COMMIT * shares), "Encoding articles"):
-            chunk = by_length[at : at + _TEXTS_PER_COMMIT * shares]
-            with devices.running(device, _ADVICE), devices.autocast(device, mixed):
-                vectors = _load(self.name, self.revision, str(device)).encode(
-                    [texts[key] for key in chunk],
-                    batch_size=_TEXTS_PER_BATCH * shares,
-                    convert_to_tensor=True,  # so that the host tokenises while a GPU computes
-                    normalize_embeddings=True,
-                    show_progress_bar=False,
-                )
-            yield chunk, vectors.float().cpu().numpy()
+        with devices.running(device, _ADVICE), devices.autocast(device, mixed):
+            vectors = _load(self.name, self.revision, str(device)).encode(
+                texts,
+                batch_size=_TEXTS_PER_BATCH * devices.shares(device),
+                convert_to_tensor=True,  # so that the host tokenises while a GPU computes
+                normalize_embeddings=True,
+                show_progress_bar=False,
+            )
+        return np.asarray(vectors.float().cpu().numpy())
 
     def _cache_path(self) -> Path:
         root = os.environ.get("BROADSHEET_CACHE") or platformdirs.user_cache_dir("broadsheet")
