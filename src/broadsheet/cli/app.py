@@ -47,6 +47,7 @@ for command in (
     feeds.recommend,
     feeds.similar,
     feeds.explain,
+    feeds.index,
     topics.topics,
     serve.serve,
     serve.swap,

@@ -68,6 +68,7 @@ def save(rec: Recommender, folder: Path) -> None:
         "model": rec.model.dump(),
         "baseline": rec.baseline.dump(),
         "text": rec.model.context.text.dump(),
+        "index": rec.model.context.nearest.dump(),
         "activity": rec.activity.dump(),
         "event_ids": rec.intake.dump(),
     }
@@ -156,6 +157,7 @@ def _assemble(folder: Path, manifest: dict[str, Any], kind: type[Model[Any]]) ->
     context = Context(catalog, readers, TextVectors.restore(catalog, state["text"]))
     model = kind(registry.configure(kind, "default", manifest["config"]), context)
     model.restore(state["model"])
+    context.nearest.restore(state.get("index"))
     baseline, activity = Popular(PopularConfig(), context), Activity()
     baseline.restore(state["baseline"])
     activity.restore(state["activity"], len(catalog))
