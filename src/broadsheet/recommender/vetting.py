@@ -72,3 +72,4 @@ def try_out(rec: Recommender) -> None:
             scores = model.score(query.with_items(ends))
             if scores.shape != ends.shape or not is_finite(scores):
                 raise ValueError("it gives scores that are no numbers")
+        rec.model.explain(query.with_items(ends))

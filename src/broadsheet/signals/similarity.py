@@ -22,6 +22,8 @@ def mean_cosine(
 
     An empty history is represented by the vector `otherwise`.
     """
+    if len(otherwise) != vectors.shape[1]:
+        raise ValueError("the vectors differ in length")
     cosines, mean = np.empty(len(items), np.float32), np.empty_like(otherwise)
     for query in range(len(offsets) - 1):
         count = read[query + 1] - read[query]

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from broadsheet.arrays import Array, grown, offsets_of, owners, segment_sums
+from broadsheet.arrays import Array, expect, grown, offsets_of, owners, segment_sums
 from broadsheet.compiled import kernel
 from broadsheet.data.compact import taken_segments
 
@@ -61,10 +61,11 @@ class Timelines:
 
     def restore(self, saved: dict[str, Array]) -> None:
         self.entries = saved["words"].reshape(-1).view(self.entries.dtype)
-        self.length, self._capacity = saved["length"].copy(), saved["length"].copy()
+        self.length = expect(saved["length"], "i8", None).copy()
+        self._capacity = self.length.copy()
         self.start, self._used = offsets_of(self.length)[:-1], len(self.entries)
         # The kernels do not check bounds, and a saved file may come from anywhere.
-        if self.length.min(initial=0) < 0 or self.length.sum() != self._used:
+        if self.length.min(initial=0) < 0 or self.length.sum(dtype=float) != self._used:
             raise ValueError("timeline lengths do not match their entries")
 
     @property

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from broadsheet.arrays import Array
+from broadsheet.arrays import Array, expect
 from broadsheet.text.counts import WordCounter
 
 WIDTH = 128
@@ -44,4 +44,5 @@ class LatentEncoder:
 
     @classmethod
     def restore(cls, saved: dict[str, Any]) -> "LatentEncoder":
-        return cls(WordCounter.from_json(saved["counter"]), saved["word_vectors"])
+        counter = WordCounter.from_json(saved["counter"])
+        return cls(counter, expect(saved["word_vectors"], "f4", len(counter.words), WIDTH))

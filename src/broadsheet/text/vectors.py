@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from broadsheet.arrays import Array, grown
+from broadsheet.arrays import Array, expect, grown
 from broadsheet.data.catalog import Catalog, articles_of
 from broadsheet.text.pretrained import SentenceEncoder, choose_encoder
 
@@ -76,8 +76,14 @@ class TextVectors:
             from broadsheet.text.latent import LatentEncoder
 
             text._latent = LatentEncoder.restore(saved["latent"])
-        text.training_rows = saved["training_rows"]
-        text._matrix, text._done = saved["matrix"].astype(np.float32), len(saved["matrix"])
+        width = text._latent.word_vectors.shape[1] if text._latent else None
+        text.training_rows, done = saved["training_rows"], len(saved["matrix"])
+        expect(saved["matrix"], "f2", None, width if done else None)
+        if text.training_rows not in range(len(catalog) + 1) or done > len(catalog):
+            raise ValueError("there are more text vectors than articles")
+        if done and not (pretrained or text._latent):
+            raise ValueError("the text vectors have no encoder")
+        text._matrix, text._done = saved["matrix"].astype(np.float32), done
         return text
 
     def _store(self, rows: Array) -> None:

@@ -122,6 +122,11 @@ class Neighbours(Model[Settings]):
     def restore(self, saved: dict[str, Any]) -> None:
         self._scale, self._ratings = saved["scale"], Scale(**saved["ratings"])
         self._item_means = saved["item_means"]
+        # SciPy checks no bounds either, and check_format skips the offsets of an empty table.
+        if (saved["table"][2][:-1] > saved["table"][2][1:]).any():
+            raise ValueError("the rows of the table overlap")
+        if saved["shape"][1] > len(self.context.catalog):
+            raise ValueError("the table has more articles than the catalogue")
         table = sparse.csr_array(tuple(saved["table"]), tuple(saved["shape"]), copy=True)
         table.check_format()
         self._hold(table)

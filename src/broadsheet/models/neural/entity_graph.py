@@ -6,7 +6,7 @@ from itertools import permutations
 import numpy as np
 from torch import Tensor, nn
 
-from broadsheet.arrays import Array
+from broadsheet.arrays import Array, expect
 from broadsheet.models.neural.convolution import vectors_of
 from broadsheet.models.neural.encoders import Embedding
 from broadsheet.models.neural.inputs import PAD, Inputs, Vocabulary
@@ -24,7 +24,11 @@ class EntityGraph(nn.Module):
         if inputs.data is not None:
             inputs.extras["graph"] = _graph(inputs, inputs.data, most)
         graph = inputs.extras["graph"]
-        self.tails, self.relations = graph["tails"], graph["relations"]
+        shape = len(inputs.vocabulary("entities")), most
+        self.tails = expect(graph["tails"], "i4", *shape)
+        self.relations = expect(graph["relations"], "i4", *shape)
+        if min(self.tails.min(), self.relations.min()) < 0 or self.tails.max() >= len(self.tails):
+            raise ValueError("the graph names an entity that does not exist")
         self.relation_count = int(self.relations.max()) + 1
         self.entities = Embedding(inputs, "entities")
         self.from_triples: bool = graph["from_triples"]

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from broadsheet.arrays import Array, grown
+from broadsheet.arrays import Array, expect, grown
 from broadsheet.data.catalog import Article
 from broadsheet.errors import BroadsheetError
 from broadsheet.models.base import Context
@@ -111,8 +111,10 @@ class Inputs:
 
     def restore(self, saved: dict[str, Any]) -> None:
         self.vocabularies = {kind: Vocabulary(*v) for kind, v in saved["vocabularies"].items()}
-        self.extras, self.user_numbers = saved["extras"], saved["user_numbers"]
-        self.user_count = saved["user_count"]
+        self.extras, self.user_count = saved["extras"], saved["user_count"]
+        self.user_numbers = expect(saved["user_numbers"], "i8", None)
+        if ((self.user_numbers < 0) | (self.user_numbers >= self.user_count)).any():
+            raise ValueError("a reader's number lies outside the weights")
 
     def _learn(self, kind: str) -> Vocabulary:
         if self.data is None:
