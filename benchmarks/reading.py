@@ -3,7 +3,7 @@
     python benchmarks/reading.py --peer-python PEER/bin/python
     python benchmarks/reading.py --layouts tables ratings
 
-The peer is the iterator of Microsoft Recommenders (`pip install recommenders "tensorflow<2.16"`),
+The peer is the iterator of Microsoft Recommenders, in the environment that `neural_peer.py` names,
 without the time that its imports take. Broadsheet's imports count.
 """
 

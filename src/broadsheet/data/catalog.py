@@ -1,6 +1,7 @@
 """The articles."""
 
 import copy
+import sys
 import textwrap
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -208,13 +209,16 @@ class Catalog:
 
 
 def articles_of(items: pl.DataFrame) -> list[Article]:
+    """Articles share the strings of their entities and categories."""
     columns = []
     for field, empty in Article._field_defaults.items():
         column = items.get_column(field, default=None)
         if column is None or column.null_count() == len(items):
             columns.append([empty] * len(items))
+        elif field.endswith("category"):
+            columns.append([sys.intern(value or "") for value in column.to_list()])
         elif empty == "":
             columns.append([value or "" for value in column.to_list()])
         else:
-            columns.append([tuple(value) if value else () for value in column.to_list()])
+            columns.append([tuple(map(sys.intern, value or ())) for value in column.to_list()])
     return list(map(Article._make, zip(*columns, strict=True)))

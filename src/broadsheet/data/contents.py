@@ -34,11 +34,15 @@ class Contents:
 
 def catalog_of(items: pl.DataFrame, report: Report) -> Catalog:
     catalog = Catalog()
-    catalog.rows(items["item"])
-    latest = items.unique("item", keep="last", maintain_order=True)
-    report.count("repeated_items", len(items) - len(latest))
-    catalog.upsert(latest)
+    add_items(catalog, items, report)
     return catalog
+
+
+def add_items(catalog: Catalog, items: pl.DataFrame, report: Report) -> None:
+    """Rows in order of first appearance, each with the text of its last."""
+    known, rows = len(catalog), catalog.rows(items["item"])
+    report.count("repeated_items", repeated := len(items) - (len(catalog) - known))
+    catalog.upsert(items.filter(pl.Series(rows).is_last_distinct()) if repeated else items)
 
 
 def record(table: Table, report: Report) -> Table:

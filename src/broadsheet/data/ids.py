@@ -15,7 +15,23 @@ class Ids:
 
     def __init__(self, names: Iterable[str] = ()) -> None:
         self.names = list(names)
-        self._rows = {name: row for row, name in enumerate(self.names) if name}
+        self._index: dict[str, int] | None = self._indexed()
+
+    @classmethod
+    def unindexed(cls, distinct: list[str]) -> "Ids":
+        """The index takes more room than the names, so it waits until a name is looked up."""
+        ids = cls()
+        ids.names, ids._index = distinct, None
+        return ids
+
+    @property
+    def _rows(self) -> dict[str, int]:
+        if self._index is None:
+            self._index = self._indexed()
+        return self._index
+
+    def _indexed(self) -> dict[str, int]:
+        return {name: row for row, name in enumerate(self.names) if name}
 
     def __len__(self) -> int:
         return len(self.names)
@@ -40,12 +56,13 @@ class Ids:
                 return rows
             mapped = names.replace_strict(distinct, rows, default=UNKNOWN, return_dtype=pl.Int32)
             return mapped.to_numpy(writable=True)
+        index = self._rows
         if add:
             for name in names:
-                if name and name not in self._rows:
-                    self._rows[name] = len(self.names)
+                if name and name not in index:
+                    index[name] = len(self.names)
                     self.names.append(name)
-        return np.array([self._rows.get(name or "", UNKNOWN) for name in names], np.int32)
+        return np.array([index.get(name or "", UNKNOWN) for name in names], np.int32)
 
     def retire(self, name: str) -> None:
         """Cut a name loose from its row. If it comes back, it gets a new one."""

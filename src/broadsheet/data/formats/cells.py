@@ -20,6 +20,8 @@ from broadsheet.data.formats.table import Table
 MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n", "-", "<na>"})
 
 _ROUNDED_ID = r"^\d\.\d+[eE]\+\d\d$"
+_ODD_IN_ID = "[^!-*,-~]"  # a space, a plus sign, or anything but printable ASCII
+_NO_BREAK = "\N{NO-BREAK SPACE}"
 _DECIMAL = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
@@ -46,9 +48,9 @@ def text(value: Any) -> str | None:
 
 
 def prose(value: Any) -> str | None:
-    """Text with its accents composed, whichever system saved it. Ids stay as typed instead."""
+    """Text with plain spaces and composed accents, whatever saved it. Ids stay as typed instead."""
     spelt = text(value)
-    return spelt and unicodedata.normalize("NFC", spelt)
+    return spelt and unicodedata.normalize("NFC", spelt.replace(_NO_BREAK, " "))
 
 
 def identifier(value: Any) -> str | None:
@@ -119,12 +121,20 @@ def in_one_case(labels: pl.Series) -> pl.Series:
 def _plain_ids(column: pl.Series) -> pl.Series | None:
     if column.dtype.is_integer():
         return column.cast(pl.String)
+    if column.dtype == pl.String:
+        # One search through all the cells costs a fraction of one search in each.
+        shortest, longest = (lengths := column.str.len_bytes()).min(), lengths.max()
+        fit = shortest != 0 and isinstance(longest, int) and longest <= limits.ID_CHARACTERS
+        if fit and not column.str.join("").str.contains(_ODD_IN_ID)[0]:
+            return column
     return _plain(column, limits.ID_CHARACTERS, rf"\r|\x00|{_ROUNDED_ID}")
 
 
 def _plain_texts(column: pl.Series) -> pl.Series | None:
     plain = _plain(column, limits.FIELD_CHARACTERS, r"\r|\x00")
-    return None if plain is None else plain.str.normalize("NFC")
+    if plain is None or plain.str.len_bytes().equals(plain.str.len_chars()):
+        return plain
+    return plain.str.replace_all(_NO_BREAK, " ").str.normalize("NFC")
 
 
 def _plain(column: pl.Series, longest: int, odd: str) -> pl.Series | None:

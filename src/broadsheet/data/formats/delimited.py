@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
+import numpy as np
 import polars as pl
 
 from broadsheet import limits
@@ -80,18 +81,18 @@ class _Dialect:
         """Polars takes stray quotes and short rows in silence, so it gets only tidy blocks."""
         if self.width > _WIDEST_PATTERN:
             return None
-        mark, text = f"\\x{ord(self.separator):02x}", pl.Series([data]).cast(pl.String)
+        has_quotes, unquoted = b'"' in data, False
+        if has_quotes or not self._is_grid(data):
+            mark, text = f"\\x{ord(self.separator):02x}", pl.Series([data]).cast(pl.String)
 
-        def fits(cell: str) -> bool:
-            row = f"(?:{cell})(?:{mark}(?:{cell})){{{self.width - 1}}}"
-            return bool(text.str.contains(f"\\A(?:(?:{row})?\\n)*\\z")[0])
+            def fits(cell: str) -> bool:
+                row = f"(?:{cell})(?:{mark}(?:{cell})){{{self.width - 1}}}"
+                return bool(text.str.contains(f"\\A(?:(?:{row})?\\n)*\\z")[0])
 
-        has_quotes = b'"' in data
-        tidy = fits(f'"(?:[^"]|"")*"|[^"{mark}\\n]*' if has_quotes else f"[^{mark}\\n]*")
-        # Tab-separated files are often written with no quoting at all.
-        unquoted = has_quotes and self.separator == "\t" and fits(f"[^{mark}\\n]*")
-        if not tidy and not unquoted:
-            return None
+            # Tab-separated files are often written with no quoting at all.
+            unquoted = has_quotes and self.separator == "\t" and fits(f"[^{mark}\\n]*")
+            if not unquoted and not fits(f'"(?:[^"]|"")*"|[^"{mark}\\n]*'):
+                return None
         # Polars would skip empty lines at the top, and so miscount the rows.
         header = self.separator.join(self.schema).encode() + b"\n"
         cells = pl.read_csv(
@@ -104,6 +105,12 @@ class _Dialect:
             inner = pl.all().str.extract(r'^"((?:[^"]|"")*)"$').str.replace_all('""', '"')
             cells = cells.select(inner.fill_null(pl.all()))
         return cells
+
+    def _is_grid(self, data: bytes) -> bool:
+        """Whether every line has the right number of separators."""
+        codes = np.frombuffer(data, np.uint8)
+        is_end = codes[np.flatnonzero((codes == ord(self.separator)) | (codes == 10))] == 10
+        return bool(is_end.sum() * self.width == len(is_end) and is_end[:: -self.width].all())
 
     def carefully(self, data: bytes, following: Iterator[bytes], first: int) -> pl.DataFrame:
         """Where the last row goes on past the block, the block that follows is read as well."""

@@ -13,13 +13,24 @@ _TAB, _LINE_FEED, _SPACE = 9, 10, 32
 _MULTIPLIER = np.uint64(secrets.randbits(64) | 1)
 
 
+# Words are read eight bytes at a time, and at least sixteen, so that short ones cost no branch.
+_PADDING = 16
+_BATCH = 256
+_FIRST_BYTES = np.array([2 ** (8 * count) - 1 for count in range(9)], np.uint64)
+
+
+def padded(text: bytes) -> Array:
+    """The `data` that the functions here take."""
+    return np.append(np.frombuffer(text, np.uint8), np.zeros(_PADDING, np.uint8))
+
+
 class Lexicon:
     """Numbers each spelling in order of first appearance. None may hold a line feed."""
 
     def __init__(self) -> None:
         self._count = 0
         self._slots = np.full(2**10, -1, np.int32)
-        self._ends = np.zeros(2**9 + 1, np.int64)
+        self._ends = np.zeros(2**8 + 1, np.int64)
         self._text = np.zeros(2**12, np.uint8)  # the spellings, each ended by a line feed
 
     def __len__(self) -> int:
@@ -29,22 +40,37 @@ class Lexicon:
         """The number of each `data[start:stop]`."""
         numbers, done = np.empty(len(start), np.int32), 0
         while True:
-            tables = (self._slots, self._ends, self._text, _MULTIPLIER)
-            done, self._count = _number(data, start, stop, numbers, done, self._count, *tables)
+            done += self._number(data, start[done:], stop[done:], numbers[done:])
             if done == len(start):
                 return numbers
-            self._text = grown(self._text, self._ends[self._count] + stop[done] - start[done] + 1)
+            room = self._ends[self._count] + stop[done] - start[done] + _PADDING + 1
+            self._text = grown(self._text, room)
             if self._count == len(self._ends) - 1:
-                self._ends = grown(self._ends, 2 * self._count + 1)
-                self._slots = np.full(4 * self._count, -1, np.int32)
-                ends, again = self._ends[: self._count + 1], np.empty(self._count, np.int32)
-                tables = (self._slots, self._ends, self._text, _MULTIPLIER)
-                _number(self._text, ends[:-1].copy(), ends[1:] - 1, again, 0, 0, *tables)
+                count, self._ends = self._count, grown(self._ends, 2 * self._count + 1)
+                known, self._count = self.spans(0), 0
+                self._slots = np.full(8 * count, -1, np.int32)
+                self._number(*known, np.empty(count, np.int32))
+
+    def _number(self, data: Array, start: Array, stop: Array, numbers: Array) -> int:
+        tables = (self._slots, self._ends, self._text, _eights(self._text), _MULTIPLIER)
+        done, self._count = _number(data, _eights(data), start, stop, numbers, self._count, *tables)
+        return done
 
     def spans(self, first: int) -> tuple[Array, Array, Array]:
         """The spellings from number `first` on, as the arguments of `words` and `strings`."""
         ends = self._ends[first : self._count + 1]
         return self._text, ends[:-1], ends[1:] - 1
+
+
+def first_uses(numbers: Array, known: int) -> Array:
+    """Where a lexicon gave out each of its numbers from `known` on."""
+    highest = np.maximum.accumulate(np.append(known - 1, numbers))
+    return np.flatnonzero(np.diff(highest))
+
+
+def _eights(data: Array) -> Array:
+    """The eight bytes from each byte on, as one number."""
+    return np.ndarray(len(data) - 7, "<u8", data, strides=(1,))
 
 
 def strings(data: Array, start: Array, stop: Array) -> pl.Series:
@@ -115,39 +141,43 @@ def _packed(data: Array, start: Array, stop: Array) -> Array:
 @kernel()
 def _number(
     data: Array,
+    eights: Array,
     start: Array,
     stop: Array,
     numbers: Array,
-    done: int,
     count: int,
     slots: Array,
     ends: Array,
     text: Array,
+    text_eights: Array,
     multiplier: np.uint64,
 ) -> tuple[int, int]:
     """Returns early when a table is full. Unsigned indices spare Numba a check of their sign."""
-    shift, mask = np.uint64(64 - int(np.log2(len(slots)) + 0.5)), np.uint64(len(slots) - 1)
-    for word in range(done, len(start)):
-        first, length = start[word], stop[word] - start[word]
-        hashed = multiplier
-        for at in range(length):
-            hashed = (hashed ^ np.uint64(data[np.uint64(first + at)])) * multiplier
-        slot = ((hashed ^ hashed >> np.uint64(32)) * multiplier) >> shift
+    shift, last = np.uint64(64 - int(np.log2(len(slots)) + 0.5)), np.uint64(len(slots) - 1)
+    homes = np.empty(_BATCH, np.uint64)
+    for word in range(len(start)):
+        if word % _BATCH == 0:
+            batch = slice(word, word + _BATCH)
+            _hash(eights, start[batch], stop[batch], multiplier, shift, homes)
+            _touch(homes, slots, ends, text, numbers[batch])
+        first, length, slot = start[word], stop[word] - start[word], homes[word % _BATCH]
         while True:
             number = slots[slot]
             if number < 0:
                 break
             stored = ends[np.uint64(number)]
             if ends[np.uint64(number + 1)] - stored == length + 1:
-                differs = False
-                for at in range(length):
-                    differs |= text[np.uint64(stored + at)] != data[np.uint64(first + at)]
+                differs = np.uint64(0)
+                for step in range(max(2, (length + 7) >> 3)):
+                    used = _FIRST_BYTES[np.uint64(min(max(length - 8 * step, 0), 8))]
+                    one, other = np.uint64(stored + 8 * step), np.uint64(first + 8 * step)
+                    differs |= (text_eights[one] ^ eights[other]) & used
                 if not differs:
                     break
-            slot = (slot + np.uint64(1)) & mask
+            slot = (slot + np.uint64(1)) & last
         if number < 0:
             stored = ends[count]
-            if count + 1 == len(ends) or stored + length >= len(text):
+            if count + 1 == len(ends) or stored + length + _PADDING >= len(text):
                 return word, count
             for at in range(length):
                 text[stored + at] = data[first + at]
@@ -156,3 +186,24 @@ def _number(
             ends[count] = stored + length + 1
         numbers[word] = number
     return len(start), count
+
+
+@kernel()
+def _hash(
+    eights: Array, start: Array, stop: Array, multiplier: np.uint64, shift: np.uint64, homes: Array
+) -> None:
+    for word in range(len(start)):
+        length = stop[word] - start[word]
+        hashed = np.uint64(length)
+        for step in range(max(2, (length + 7) >> 3)):
+            used = _FIRST_BYTES[np.uint64(min(max(length - 8 * step, 0), 8))]
+            hashed = (hashed ^ eights[np.uint64(start[word] + 8 * step)] & used) * multiplier
+            hashed ^= hashed >> np.uint64(32)
+        homes[word] = hashed * multiplier >> shift
+
+
+@kernel()
+def _touch(homes: Array, slots: Array, ends: Array, text: Array, scratch: Array) -> None:
+    """Bring a batch's entries into the cache. In a loop this short, the waits overlap."""
+    for word in range(len(scratch)):
+        scratch[word] = text[np.uint64(ends[np.uint64(max(slots[homes[word]], 0))])]

@@ -31,7 +31,7 @@ class ListBatches:
         self._columns = {name: Growing(dtype) for name, dtype in _TYPES.items()}
 
     def add(self, ids: pl.Series, **columns: Array) -> None:
-        self._ids.append(ids.alias("id"))
+        self._ids.append(ids.alias("id") + "")  # a copy, without the text that it was cut from
         for name, column in columns.items():
             self._columns[name].add(column)
 

@@ -8,20 +8,21 @@ import polars as pl
 from polars.exceptions import PanicException, PolarsError
 
 from broadsheet import limits
-from broadsheet.arrays import Array, grown, offsets_of
 from broadsheet.data.catalog import Catalog
 from broadsheet.data.clock import NO_TIME
-from broadsheet.data.compact import Growing, renumber
-from broadsheet.data.contents import Contents, catalog_of, check_matches, record
+from broadsheet.data.compact import renumber
+from broadsheet.data.contents import Contents, add_items, check_matches, record
 from broadsheet.data.formats import cells
 from broadsheet.data.formats.folder import File, Folder
-from broadsheet.data.formats.lexicon import Lexicon, strings, words
-from broadsheet.data.formats.lists import ListBatches, check_histories, require_room
-from broadsheet.data.formats.tabbed import Tabbed, read_tabbed
-from broadsheet.data.formats.table import Table, quoted
+from broadsheet.data.formats.lexicon import Lexicon, first_uses
+from broadsheet.data.formats.lists import ListBatches, require_room
+from broadsheet.data.formats.mind_lists import Candidates, Histories
+from broadsheet.data.formats.tabbed import read_tabbed
+from broadsheet.data.formats.table import Table
 from broadsheet.data.formats.text import block_count
 from broadsheet.data.formats.times import times
-from broadsheet.data.impressions import UNLABELLED, Impressions, clicked_entries
+from broadsheet.data.ids import Ids
+from broadsheet.data.impressions import Impressions, clicked_entries
 from broadsheet.data.options import ReadOptions
 from broadsheet.data.readers import Readers
 from broadsheet.data.report import Report
@@ -38,8 +39,9 @@ def read_mind(folder: Folder, options: ReadOptions) -> Contents:
     news, behaviors = folder.find_nearby("news.tsv"), folder.find("behaviors.tsv")
     if news is None:
         raise BroadsheetError(f"{folder.name} has no news.tsv. Put it there or one folder up.")
-    tables = (record(block.table(*_NEWS), report) for block in read_tabbed(news, _NEWS, least=4))
-    catalog = catalog_of(pl.concat([parse_items([]), *map(_articles, tables)]), report)
+    catalog = Catalog()
+    for block in read_tabbed(news, _NEWS, least=4):
+        add_items(catalog, _articles(record(block.table(*_NEWS), report)), report)
     readers, impressions = Readers(), ListBatches().finish(clicked_entries(np.zeros(0, np.int32)))
     if behaviors:
         impressions = _behaviors(behaviors, catalog, readers, options, report)
@@ -50,17 +52,19 @@ def read_mind(folder: Folder, options: ReadOptions) -> Contents:
 def _behaviors(
     file: File, catalog: Catalog, readers: Readers, options: ReadOptions, report: Report
 ) -> Impressions:
-    batches, users, spellings = ListBatches(), Lexicon(), [pl.Series(dtype=pl.String)]
-    candidates, histories = _Candidates(catalog), _Histories(catalog)
+    batches, users, names, as_spelt = ListBatches(), Lexicon(), [], not options.anonymous
+    candidates, histories = Candidates(catalog), Histories(catalog)
     for block in read_tabbed(file, _BEHAVIORS, least=5):
         table = record(block.table("impression", "user", "time"), report)
         lengths, item, label = candidates.of(block)
-        start, stop = histories.of(block)
+        known, user = len(users), users.numbers(*block.spans["user"])
+        start, stop = histories.of(block, user)
         if table.opening:
             scale = block_count(file)
             require_room(file, len(table) * scale, len(item) * scale, stop.max(initial=0) * scale)
-        known, user = len(users), users.numbers(*block.spans["user"])
-        spellings.append(cells.ids(table, "user").gather(_first_uses(user, known)))
+        ids = cells.ids(table, "user")
+        names += ids.gather(first_uses(user, known)).to_list()
+        as_spelt &= ids.equals(table.text("user"))
         time = times(table, "time", options.day_order or "mdy", options.time_zone)
         batches.add(
             cells.ids(table, "impression"),
@@ -72,17 +76,18 @@ def _behaviors(
             item=item,
             label=label,
         )
-    read = histories.items.finish()
-    del candidates, histories, users  # their text makes room for the entries
-    names = pl.concat(spellings).replace(list(set(options.anonymous)), None)
-    rows, impressions = readers.ids.rows(names, add=True), batches.finish(clicked_entries(read))
-    return replace(impressions, user=renumber(impressions.user, rows))
-
-
-def _first_uses(numbers: Array, known: int) -> Array:
-    """Where a lexicon gave out each of its numbers from `known` on."""
-    highest = np.maximum.accumulate(np.append(known - 1, numbers))
-    return np.flatnonzero(np.diff(highest))
+    del candidates, users
+    lists = batches.finish(clicked_entries(np.zeros(0, np.int32)))
+    supplied = clicked_entries(
+        histories.finish(lists.history_start, lists.history_stop, lists.user)
+    )
+    if as_spelt:
+        readers.ids = Ids.unindexed(names)
+    else:
+        nobody = set(options.anonymous)
+        rows = readers.ids.rows([None if name in nobody else name for name in names], add=True)
+        renumber(lists.user, rows)
+    return replace(lists, supplied=supplied)
 
 
 def _mentions(table: Table, field: str) -> pl.Series:
@@ -111,6 +116,8 @@ def _mentions(table: Table, field: str) -> pl.Series:
 
 
 def _articles(table: Table) -> pl.DataFrame:
+    if not len(table):
+        return parse_items([])
     mentions = [_mentions(table, field) for field in ("entities", "more_entities")]
     entity = pl.element().struct.field("WikidataId")
     both = pl.concat_list(pl.all()).list.eval(
@@ -122,81 +129,3 @@ def _articles(table: Table) -> pl.DataFrame:
     )
     text = {name: table.columns[name] for name in _NEWS[:6]}
     return parse_items(replace(table, columns=text)).with_columns(entities)
-
-
-class _Words:
-    """The ids in a column of lists. Each spelling is looked up once."""
-
-    def __init__(self, catalog: Catalog) -> None:
-        self._catalog, self._words = catalog, Lexicon()
-        self._items = np.zeros(0, np.int32)  # by the number of the spelling
-
-    def _read(
-        self, rows: Table, data: Array, start: Array, stop: Array
-    ) -> tuple[Array, Array, Table]:
-        """The length of each list, the number of each word, and a table of the new words."""
-        *spans, lengths = words(data, start, stop)
-        known, numbers = len(self._words), self._words.numbers(data, *spans)
-        at = np.searchsorted(offsets_of(lengths), _first_uses(numbers, known), "right") - 1
-        assert isinstance(rows.numbers, pl.Series)
-        new = Table(rows.name, {"item": strings(*self._words.spans(known))}, rows.numbers[at])
-        return lengths, numbers, new
-
-    def _learn(self, new: Table, names: pl.Series) -> None:
-        names = cells.ids(replace(new, columns={"item": names}), "item")
-        new.refuse(names.is_null(), "an id is empty. Remove it.")
-        self._items = np.append(self._items, self._catalog.rows(names))
-
-
-class _Candidates(_Words):
-    _labels = np.zeros(0, np.int8)  # by the number of the spelling
-    _labelled: bool | None = None
-
-    def of(self, block: Tabbed) -> tuple[Array, Array, Array]:
-        lengths, numbers, new = self._read(block.rows, *block.spans["candidates"])
-        block.rows.refuse(pl.Series(lengths == 0), "there are no candidates. Remove the row.")
-        spelt = new.text("item")
-        marked, stems = spelt.str.contains(".-[01]$").to_numpy(), spelt.str.head(-2)
-        if not self._labelled:
-            as_labelled, as_bare = marked & self._listed(stems), self._listed(spelt)
-        if self._labelled is None and len(spelt):
-            # An id may itself end in -1, so the reading under which more ids are known wins.
-            self._labelled = (as_labelled[numbers].sum(), marked.all()) > (
-                as_bare[numbers].sum(),
-                0,
-            )
-        if self._labelled:
-            wrong, cause = ~marked, "does not end in -0 or -1, but other candidates do."
-            labels = spelt.str.ends_with("1").to_numpy().astype(np.int8)
-        else:
-            wrong, cause = as_labelled & ~as_bare, "has a label, but other candidates have none."
-            labels = np.full(len(spelt), UNLABELLED, np.int8)
-        if wrong.any():
-            new.fail(at := int(wrong.argmax()), f"{quoted(spelt[at])} {cause} Label all or none.")
-        self._learn(new, stems if self._labelled else spelt)
-        self._labels = np.append(self._labels, labels)
-        return lengths, self._items.take(numbers), self._labels.take(numbers)
-
-    def _listed(self, names: pl.Series) -> Array:
-        return np.asarray(np.append(self._catalog.listed, False)[self._catalog.ids.rows(names)])
-
-
-class _Histories(_Words):
-    """Each distinct history once."""
-
-    def __init__(self, catalog: Catalog) -> None:
-        super().__init__(catalog)
-        self.items = Growing(np.int32)
-        self._texts, self._offsets = Lexicon(), np.zeros(1, np.int64)
-
-    def of(self, block: Tabbed) -> tuple[Array, Array]:
-        known, texts = len(self._texts), self._texts.numbers(*block.spans["history"])
-        assert isinstance(block.rows.numbers, pl.Series)
-        rows = replace(block.rows, numbers=block.rows.numbers[_first_uses(texts, known)])
-        lengths, numbers, new = self._read(rows, *self._texts.spans(known))
-        check_histories(rows, lengths)
-        self._learn(new, new.text("item"))
-        self._offsets = grown(self._offsets, len(self._texts) + 1)
-        self._offsets[known : len(self._texts) + 1] = len(self.items) + offsets_of(lengths)
-        self.items.add(self._items.take(numbers))
-        return self._offsets[texts], self._offsets[texts + 1]

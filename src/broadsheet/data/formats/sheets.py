@@ -30,7 +30,7 @@ def read_table(file: File, kind: str, options: ReadOptions) -> Blocks:
 
     def score(cells: Sequence[str | None]) -> int:
         names = [column_key(cell) for cell in cells if cell and cell.strip()]
-        likely = len(guessed_fields([name for name in names if name not in known], kind)) > 1
+        likely = len(guessed_fields([name for name in names[:50] if name not in known], kind)) > 1
         return 4 * len(known.intersection(names)) + 2 * likely + (len(names) > 1)
 
     ending = file.path.suffix.lower()

@@ -8,7 +8,7 @@ import polars as pl
 
 from broadsheet.arrays import Array
 from broadsheet.data.formats.folder import File
-from broadsheet.data.formats.lexicon import cell_spans, strings
+from broadsheet.data.formats.lexicon import cell_spans, padded, strings
 from broadsheet.data.formats.table import Table, check_size, tracked
 from broadsheet.data.formats.text import block_count, line_blocks
 
@@ -28,7 +28,7 @@ def read_tabbed(file: File, names: Sequence[str], least: int) -> Iterator[Tabbed
     """A row may end after `least` cells."""
     for lines in tracked(line_blocks(file), file.path.name, block_count(file)):
         check_size(file.name, lines.feeds, len(names))
-        data = np.frombuffer(lines.data, np.uint8).copy()
+        data = padded(lines.data)
         start, stop, counts = cell_spans(data, lines.feeds, len(names))
         filled = np.flatnonzero(counts)
         rows = Table(

@@ -156,6 +156,8 @@ class Table:
         if isinstance(column.dtype, pl.Categorical | pl.Enum):
             column = column.cast(pl.String)
         done = shortcut(column) if shortcut else None
+        if done is not None and done.null_count() == column.null_count():
+            return done.alias(field)
         rest = column if done is None else column.filter(done.is_null())
         rest = rest.drop_nulls().unique(maintain_order=True)
         if not len(rest):

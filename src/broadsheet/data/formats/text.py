@@ -5,11 +5,13 @@ import io
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
+
 from broadsheet import limits
 from broadsheet.data.formats.folder import File
 from broadsheet.errors import BroadsheetError
 
-BLOCK_BYTES = 8 * 2**20
+BLOCK_BYTES = 4 * 2**20
 
 
 class Lines(NamedTuple):
@@ -43,7 +45,7 @@ def line_blocks(file: File, *, quoting: bool = False) -> Iterator[Lines]:
             if b"\r" in data:
                 data = data.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
             data += b"" if data.endswith(b"\n") else b"\n"
-            lines = Lines(data, first, data.count(b"\n"))
+            lines = Lines(data, first, int(np.count_nonzero(np.frombuffer(data, np.uint8) == 10)))
             first += lines.feeds
             # The lines before the last are no longer than a block.
             if len(data) - data.rfind(b"\n", 0, -1) - 2 > limits.ROW_BYTES:
@@ -56,7 +58,7 @@ def line_blocks(file: File, *, quoting: bool = False) -> Iterator[Lines]:
 
 def _block(text: io.TextIOWrapper, quoting: bool) -> str:
     parts = [text.read(BLOCK_BYTES), text.readline(limits.ROW_BYTES + 1)]
-    inside = quoting and sum(part.count('"') for part in parts) % 2
+    inside = quoting and sum(part.count('"') for part in parts if '"' in part) % 2
     room = limits.FIELD_CHARACTERS - len(parts[1])
     while inside and room > 0 and (line := text.readline(limits.ROW_BYTES + 1)):
         parts.append(line)
