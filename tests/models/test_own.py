@@ -99,6 +99,14 @@ def test_a_typed_config_finds_its_model(place):
         registry.owner_of(Orphan())
 
 
+def test_it_compares_alike_by_place_and_by_config(place, tmp_path):
+    logs, mine = bs.simulate(10, 30, 80).log().split(0.3), registry.model_type(place(MINE))
+    models = {"place": place(MINE), "config": mine.config_type(size=2)}
+    result = bs.compare(*logs, models, seeds=1, settings={"place.size": 2}, runs=tmp_path)
+    by_place, by_config = result["models"]
+    assert by_place["runs"] == by_config["runs"]
+
+
 def test_a_saved_folder_chooses_no_code(place, tmp_path):
     bs.train(bs.simulate(5, 20, 40).log(), place(MINE)).save(tmp_path / "model")
     # It inherits the name "random", under which it would open with the wrong code.

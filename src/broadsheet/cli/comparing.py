@@ -97,9 +97,7 @@ def compare(
 
 
 def experiment(
-    name: Annotated[
-        Experiment, typer.Argument(help="The main table, the ablation, or scoring time.")
-    ],
+    name: Annotated[Experiment, typer.Argument(help="`main`, `ablation`, or `speed` of scoring.")],
     train: Train,
     test: Test = None,
     preset: Annotated[str, typer.Option(help="For every model, such as `paper`.")] = "default",

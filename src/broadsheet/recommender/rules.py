@@ -29,11 +29,13 @@ class FeedRules(BaseModel):
     k: int = Field(10, ge=1)
     """Articles per page."""
     page: int = Field(1, ge=1)
+    """Which page of k articles."""
     exclude: list[str] = Field(default_factory=list)
     """Ids to leave out, such as those already on screen."""
     categories: list[str] = Field(default_factory=list)
     """Only these categories."""
     exclude_categories: list[str] = Field(default_factory=list)
+    """Not these categories."""
     category_cap: int | None = Field(None, ge=1)
     """At most this many of one category on a page, while others are to be had."""
     diversity: float = Field(0, ge=0, le=1)
