@@ -1,11 +1,15 @@
+import csv
 import json
 import logging
+import re
+import socket
 import subprocess
 import sys
 
 import polars as pl
 import pytest
 
+import broadsheet as bs
 from broadsheet.cli.app import main
 
 
@@ -22,6 +26,7 @@ def run(monkeypatch, capsys, tmp_path):
         with pytest.raises(SystemExit) as stop:
             main()
         out, err = capsys.readouterr()
+        assert not re.search("[\x07\x1b\x9b\u202e]", out + err)
         assert stop.value.code == status, err
         return err if status else json.loads(out) if "--json" in line else out
 
@@ -89,3 +94,36 @@ def test_help_imports_nothing_heavy():
         "assert not {'torch', 'numba', 'polars'} & set(sys.modules)"
     )
     assert b"recommend" in subprocess.check_output([sys.executable, "-c", code])
+
+
+def test_the_demo_needs_no_network(run, monkeypatch):
+    simulate = bs.simulate
+    monkeypatch.setattr(bs, "simulate", lambda **_: simulate(30, 80, 400))
+    for name in ("socket", "getaddrinfo"):
+        monkeypatch.setattr(socket, name, None)
+    shown = run("demo --json")
+    assert shown["simulated"]
+    assert len(shown["feed"]) == 10
+
+
+def test_users_text_stays_text_in_the_terminal_and_in_a_spreadsheet(run, tmp_path):
+    odd = "=[red]:smile:\x1b]0;x\x07\x9b2J\u202e;=cmd|a\r\n@SUM(A1)"
+    site = bs.simulate(10, 30, 100)
+    (tmp_path / "odd").mkdir()
+    for name, frame in ("items", site.items), ("events", site.events):
+        texts = pl.col("^(user|item|title|category|impression)$").cast(pl.String)
+        frame = frame.with_columns((odd + texts).name.keep(), pl.lit(1).alias(odd[:18]))
+        frame.write_parquet(tmp_path / "odd" / f"{name}.parquet")
+    run("train odd --model similar-text --set encoder=words --out model")
+    assert "[red]" in run("inspect odd")
+    for line in ("recommend model --history n0", "topics odd --topics 2 --sweeps 2"):
+        assert "=[red]:smile:\ufffd" in run(line)
+    assert "[red]" in run("inspect odd --column title=nope", status=2)
+    run("recommend model --all --reasons --out feeds.csv")
+    run("predict model odd --out scores.csv")
+    for name in ("feeds.csv", "scores.csv"):
+        for separator in ",;\t":
+            with (tmp_path / name).open(newline="") as file:
+                cells = [cell for row in csv.reader(file, delimiter=separator) for cell in row]
+            assert any("SUM" in cell for cell in cells)
+            assert not [cell for cell in cells if cell.lstrip().startswith(("=", "@"))]

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import logging
 import os
 import signal
@@ -66,6 +67,8 @@ def main() -> None:
     logger.handlers, logger.propagate = [_Notes()], False
     # Otherwise the exit takes apart every cycle of every library, which can take a second.
     atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that is not UTF-8
     # Unwinding lets a half-written output clean up after itself.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:

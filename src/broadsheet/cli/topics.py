@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from broadsheet.cli.cluster import Cluster
-from broadsheet.cli.output import Json, emit_json, print_line, print_table
+from broadsheet.cli.output import Json, emit_json, one_line, print_line, print_table
 from broadsheet.cli.reading import Reading
 from broadsheet.errors import BroadsheetError
 from broadsheet.progress import note
@@ -113,7 +113,9 @@ def _print(result: dict[str, Any]) -> None:
         ]
         print_table(["topic", *key], by_group, "\nLiking by reader group")
         print_line(
-            "\n".join(f"{short}: {name}" for short, name in zip(key, groups[1:], strict=True))
+            "\n".join(
+                f"{short}: {one_line(name)}" for short, name in zip(key, groups[1:], strict=True)
+            )
         )
     if groups:
         print_line(

@@ -42,8 +42,11 @@ def write_table(chunks: Iterator[pl.DataFrame], path: Path) -> None:
 def without_formulas(frame: pl.DataFrame) -> pl.DataFrame:
     """Put an apostrophe before text that a spreadsheet would run.
 
-    A sign followed only by letters, digits and dashes calls nothing, and is left as typed.
+    A sign followed only by letters, digits and dashes calls nothing, and is left as typed. Where
+    a spreadsheet expects semicolons or tabs, a cell may also begin in the middle of the text.
     """
     text = cs.string()
-    risky = text.str.contains(r"^[=+\-@\t\r]") & ~text.str.contains(r"^[+\-@][\w.\-]*$")
-    return frame.with_columns(pl.when(risky).then("'" + text).otherwise(text).name.keep())
+    risky = text.str.contains(r"^\s*[=+\-@]|^[\t\r\n]") & ~text.str.contains(r"^[+\-@][\w.\-]*$")
+    guarded = pl.when(risky).then("'" + text).otherwise(text)
+    inside = r"""([;\t\r\n])("?(?:=|[+\-@][^;\t\r\n]*[(|]))"""
+    return frame.with_columns(guarded.str.replace_all(inside, "${1}'${2}").name.keep())
