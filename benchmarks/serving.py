@@ -52,6 +52,14 @@ def woken(server):
     return server
 
 
+def queue_floor(load):
+    """p99 over the median, if requests come at random and every one takes exactly as long."""
+    gaps = np.random.default_rng(0).exponential(1 / load, 1_000_000)
+    backlog = np.cumsum(1 - gaps)
+    median, p99 = np.quantile(1 + backlog - np.minimum.accumulate(backlog), [0.5, 0.99])
+    return p99 / median
+
+
 def rank(arguments, stack, folder):
     rec, chance = bs.load(arguments.model), random.Random(0)
     users = rec.readers.ids.names
@@ -85,6 +93,7 @@ def rank(arguments, stack, folder):
     for name, poisson in ("evenly paced", False), ("at random moments", True):
         result = served(busy, arguments.seconds, rate=0.7 * peak["per_second"], poisson=poisson)
         show(f"70% of it, {name}", result | {"ratio": result["p99_ms"] / result["median_ms"]})
+    show("a perfect queue at random moments", {"ratio": queue_floor(0.7)})
     show("three times the peak", served(quiet, 2, rate=3 * peak["per_second"]))
 
 
@@ -118,11 +127,16 @@ def cornac(arguments, stack, folder):
     for name, options in {"as by default": {}, "no reasons, no log": plain}.items():
         feeds = [request("/v1/recommend", {"user": user, **options}) for user in readers]
         loads[f"Broadsheet, {name}"] = Load(server.port, feeds)
-    with as_client():
-        turns = [{name: load.run(1) for name, load in loads.items()} for _ in range(4)][1:]
-    for name in loads:
-        assert all(list(turn[name]["statuses"]) == [200] for turn in turns), turns
-        show(name, {"per_second": float(np.median([turn[name]["per_second"] for turn in turns]))})
+    for clients in (16, 1):
+        with as_client():
+            turns = [
+                {name: load.run(arguments.seconds, clients) for name, load in loads.items()}
+                for _ in range(3)
+            ]
+        for name in loads:
+            assert all(list(turn[name]["statuses"]) == [200] for turn in turns), turns
+            rate = float(np.median([turn[name]["per_second"] for turn in turns]))
+            show(f"{clients} at a time, {name}", {"per_second": rate})
 
 
 if __name__ == "__main__":
@@ -136,6 +150,7 @@ if __name__ == "__main__":
     (one := commands.add_parser("cornac")).set_defaults(run=cornac)
     one.add_argument("data")
     one.add_argument("python")
+    one.add_argument("--seconds", type=float, default=1, help="of each of three turns")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch, ExitStack() as opened:
         given.run(given, opened, Path(scratch))

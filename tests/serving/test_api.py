@@ -61,6 +61,16 @@ def test_events_count_at_once_and_in_order_of_arrival(start, clock):
     assert client.history("newcomer") == ["n2", "n3"]
 
 
+def test_times_without_a_zone_are_read_as_in_training(start, models, tmp_path):
+    rec = bs.load(models / "popular")
+    rec.facts.read_options["time_zone"] = "Europe/Berlin"
+    rec.save(tmp_path / "berlin")
+    client = start(tmp_path / "berlin")
+    client.ask("items", items=[{"item": "a", "title": "A", "published": "2025-01-05 12:00"}])
+    edited = client.patch("/v1/items/a", json={"title": "B"}).json()
+    assert edited["published"] == "2025-01-05T11:00:00+00:00"
+
+
 def test_a_retry_counts_once(client):
     assert client.click("u1", "n1", event_id="e") == {"stored": 1, "repeated": 0}
     before = client.ask("rank", items=["n1"], time="2100-01-01")

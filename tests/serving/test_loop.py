@@ -112,7 +112,7 @@ def test_a_broken_or_worse_model_is_refused(start, models, tmp_path, monkeypatch
     assert (status, "clearly below" in cause) == (409, True)
     with monkeypatch.context() as patch:
         patch.setattr(Random, "score", lambda _, batch: np.full(len(batch.items), np.nan))
-        assert "NaN" in refusal(models / "random", force=True)[1]
+        assert "no numbers" in refusal(models / "random", force=True)[1]
     assert client.ask("model", path=str(models / "random"), force=True)["a"]["model"] == "random"
 
 

@@ -132,6 +132,13 @@ class Model(ABC, Generic[Settings]):
         retriever = Retriever(self.context.nearest, query.activity, eligible, now, until)
         return retriever.retrieve(query.history, Lists.of(eligible[:0])).rows
 
+    def explain_all(self, queries: Batch) -> list[list[Contribution]]:
+        """For each candidate of any number of queries."""
+        if len(queries) == 1:
+            return self.explain(queries)
+        asking = np.flatnonzero(np.diff(queries.offsets))[:, None]
+        return [shares for one in asking for shares in self.explain(queries[one])]
+
     def explain(self, query: Batch) -> list[list[Contribution]]:
         """For each candidate of one query. By default: what leaving out each click would change."""
         entries, _ = query.history.latest()

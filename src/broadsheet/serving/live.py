@@ -22,7 +22,7 @@ from broadsheet.data.store.source import contents_of
 from broadsheet.data.store.store import Store
 from broadsheet.errors import BroadsheetError
 from broadsheet.models import registry
-from broadsheet.recommender import storage
+from broadsheet.recommender import storage, together
 from broadsheet.recommender.intake import numbered
 from broadsheet.recommender.rules import FeedRules
 from broadsheet.serving.settings import Settings
@@ -57,7 +57,6 @@ class LiveModel:
         self._saved_until = rec.activity.clock
         self._reader_keys = np.zeros(0, np.int64)
         self._uncompacted = self._actions = self._rows_at_start = self._readers_at_start = 0
-        self._try_out()
 
     @property
     def outgrown(self) -> bool:
@@ -177,6 +176,14 @@ class LiveModel:
             rec.answers.feed(rules, query, []),
             rec.answers.neighbours(names[0], rules, query),
         ]
+        if rec.model.exhaustive:
+            for count in (2, 16):
+                together.feeds(
+                    rec.answers,
+                    rec.answers.queries(np.full(count, -1, np.int32), None),
+                    rules,
+                    True,
+                )
         rec.history("")
         click = {"item": names[0], "time": "2025-01-01", "impression": "1"}
         Activity().observe(numbered(rec.checked_events([click]), rec.model.context))

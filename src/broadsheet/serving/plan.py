@@ -10,6 +10,7 @@ from broadsheet.serving.live import LiveModel
 from broadsheet.serving.problems import Refused
 
 Arm = Literal["a", "b"]
+Side = Arm | None  # None outside an A/B test
 
 
 class _Frozen(BaseModel):
@@ -60,7 +61,7 @@ class Lineup(NamedTuple):
         for model in self.models:
             model.wake_encoder()
 
-    def serving(self, user: str | None) -> tuple[LiveModel, Arm | None]:
+    def serving(self, user: str | None) -> tuple[LiveModel, Side]:
         """Without an id a reader could land in both arms, so they stay out of the test."""
         if self.b is None or self.plan.experiment is None or user is None:
             return self.a, None

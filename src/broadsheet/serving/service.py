@@ -20,22 +20,28 @@ from broadsheet.data.store.records import Changes, Feed
 from broadsheet.data.store.store import Store
 from broadsheet.errors import BroadsheetError
 from broadsheet.models.batch import Batch
+from broadsheet.recommender import together
+from broadsheet.recommender.ranking import Ranking
 from broadsheet.serving import memory, rss
 from broadsheet.serving.deployer import Deployer, first_lineup
 from broadsheet.serving.follower import Follower
 from broadsheet.serving.lane import Lane
 from broadsheet.serving.live import LiveModel
 from broadsheet.serving.paging import Pages
-from broadsheet.serving.plan import Arm, Lineup
+from broadsheet.serving.plan import Lineup, Side
+from broadsheet.serving.schemas import FeedRequest
 from broadsheet.serving.settings import Settings
 from broadsheet.serving.telemetry import EVENTS, Health
 from broadsheet.serving.traffic import Traffic
 from broadsheet.serving.writer import Writer
 
 Answer = TypeVar("Answer")
+Ready = Ranking | None
+Finish = Callable[[LiveModel, Side, Ready], Answer]
 
 _MAINTENANCE_SECONDS, _RETRY_SECONDS = 0.25, 10
 _LOOK_UP_SECONDS = 1
+_LONGEST_SHARED = 100
 _TURNS_PER_TRIM = 40
 _AHEAD = limits.SECONDS_AHEAD * SECOND
 _LOADING = "loading a model"
@@ -71,9 +77,7 @@ class Service:
     def lineup(self) -> Lineup:
         return self.follower.lineup
 
-    async def read(
-        self, user: str | None, work: Callable[[LiveModel, Arm | None], Answer]
-    ) -> Answer:
+    async def read(self, user: str | None, work: Callable[[LiveModel, Side], Answer]) -> Answer:
         """Run `work` on the reader's model, once that holds every acknowledged write."""
         if self._shared:
             await self.follower.fresh()
@@ -84,6 +88,20 @@ class Service:
                 return work(model, arm)
 
         return await self.lane.run(locked)
+
+    async def read_feed(self, body: FeedRequest, work: Finish[Answer]) -> Answer:
+        """As `read`. Like feeds that wait at the same time are made in one go, and given to `work`.
+
+        That pays only where most of a feed's time is the same for one reader as for many.
+        """
+        usual = body.history is None and body.time is None and not body.exclude
+        quick = all(model.rec.model.exhaustive for model in self.lineup.models)
+        if not (usual and quick and body.k <= _LONGEST_SHARED):
+            return await self.read(body.user, lambda model, arm: work(model, arm, None))
+        if self._shared:
+            await self.follower.fresh()
+        kind = repr([value for name, value in vars(body).items() if name != "user"])
+        return await self.lane.run_grouped(kind, (body, work), self._feeds)
 
     def now(self, model: LiveModel) -> int:
         if self.settings.clock == "log" and model.rec.activity.clock != NO_TIME:
@@ -99,9 +117,7 @@ class Service:
         self, model: LiveModel, user: str | None, history: Sequence[str] | None, moment: str | None
     ) -> tuple[Batch, list[str]]:
         query, notes = model.rec.answers.query(user, history, moment)
-        if moment is None and self.settings.clock == "wall":
-            query = replace(query, time=np.array([self.now(model)]))
-        return query, notes
+        return self._now_by_clock(model, query) if moment is None else query, notes
 
     async def earlier_pages(self, user: str | None, query: int, page: int) -> list[str] | None:
         """What a feed has shown so far, if that is known. The store remembers for longer."""
@@ -117,7 +133,7 @@ class Service:
         model: LiveModel,
         user: str | None,
         shown: list[str],
-        arm: Arm | None,
+        arm: Side,
         query: int = 0,
         page: int = 1,
         *,
@@ -153,6 +169,32 @@ class Service:
         """Before articles are stored: it is slow, and it can fail."""
         for model in self.lineup.models:
             model.encode(items)
+
+    def _feeds(self, group: list[tuple[FeedRequest, Finish[Answer]]]) -> list[Answer | Exception]:
+        lineup, bodies = self.lineup, [body for body, _ in group]
+        serving = [lineup.serving(body.user) for body in bodies]
+        outcomes: dict[int, Answer | Exception] = {}
+        for model in lineup.models:
+            with model.rec.lock:
+                its = [at for at, (one, _) in enumerate(serving) if one is model]
+                known = [at for at in its if (bodies[at].user or "") in model.rec.readers.ids]
+                ready: dict[int, Ready] = {}
+                if len(known) > 1:
+                    users = model.rec.readers.ids.rows([bodies[at].user for at in known])
+                    queries = self._now_by_clock(model, model.rec.answers.queries(users, None))
+                    found = together.feeds(model.rec.answers, queries, bodies[0], bodies[0].reasons)
+                    ready = dict(zip(known, found, strict=True))
+                for at in its:
+                    try:
+                        outcomes[at] = group[at][1](*serving[at], ready.get(at))
+                    except Exception as error:
+                        outcomes[at] = error
+        return [outcomes[at] for at in range(len(group))]
+
+    def _now_by_clock(self, model: LiveModel, queries: Batch) -> Batch:
+        if self.settings.clock == "log":
+            return queries
+        return replace(queries, time=np.full(len(queries), self.now(model)))
 
     def _timed(self, model: LiveModel, rows: list[dict[str, object]]) -> pl.DataFrame:
         events = model.rec.checked_events(rows)

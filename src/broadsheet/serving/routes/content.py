@@ -13,7 +13,6 @@ from broadsheet.data.catalog import Catalog
 from broadsheet.data.clock import to_datetime
 from broadsheet.data.formats.table import quoted
 from broadsheet.data.options import TEXT_FIELDS
-from broadsheet.data.rows import parse_items
 from broadsheet.data.store.records import article_frame
 from broadsheet.data.store.transaction import Transaction
 from broadsheet.errors import BroadsheetError
@@ -45,7 +44,7 @@ def _add_articles(app: FastAPI, service: Service) -> None:
     async def checked(rows: list[dict[str, Any]]) -> Any:
         def work() -> Any:
             with advising(_ARTICLE_FIELDS):
-                items = parse_items(rows)
+                items = service.lineup.a.rec.checked_items(rows)
             service.encode(items)
             return items
 

@@ -7,10 +7,9 @@ from typing import Any
 from fastapi import FastAPI
 from starlette.responses import Response
 
-from broadsheet.data.urls import aliases
-from broadsheet.recommender.rules import FeedRules
+from broadsheet.recommender.rules import FeedRules, rows_named
 from broadsheet.serving.live import LiveModel
-from broadsheet.serving.plan import Arm
+from broadsheet.serving.plan import Side
 from broadsheet.serving.problems import Refused
 from broadsheet.serving.routes.common import as_json
 from broadsheet.serving.schemas import PublicClick, PublicFeedRequest
@@ -26,12 +25,10 @@ def add(app: FastAPI, service: Service) -> None:
         """A feed for the history in the request. No stored history is read."""
         user = _reader(body.visitor)
 
-        def work(model: LiveModel, arm: Arm | None) -> dict[str, Any]:
+        def work(model: LiveModel, arm: Side) -> dict[str, Any]:
             catalog = model.rec.catalog
-            by_url = aliases(body.history, catalog)
-            history = [by_url.get(name, name) for name in body.history]
             # A reason quotes titles from the history, so none may be hidden or under embargo.
-            rows = catalog.ids.rows(history)
+            rows = rows_named(catalog, body.history)
             rows = rows[rows >= 0]
             rows = rows[~catalog.hidden[rows] & (catalog.published[rows] <= service.now(model))]
             history = [catalog.ids.names[row] for row in rows.tolist()]
