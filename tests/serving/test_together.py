@@ -47,6 +47,7 @@ def at_once(client, bodies):
 def test_feeds_equal_single_ones(start, shared, svd, model):
     client = start(svd if model == "svd" else model, clock="log")
     client.click("has read all", *ITEMS)
+    shared.clear()  # of the server's warm-up
     rules = [{}, {"k": 4, "diversity": 0.4, "explore": 0.5}, {"categories": ["nonsense"]}]
     bodies = [{"user": user, "log": False, **one} for user in USERS for one in rules]
     for body, answer in zip(bodies, at_once(client, bodies), strict=True):
@@ -61,6 +62,7 @@ def test_each_reader_keeps_their_arm_and_their_impression(start, shared, models)
     client = start("popular")
     client.ask("experiment", path=str(models / "random"), force=True)
     users = [f"u{number}" for number in range(1, 31)]
+    shared.clear()
     feeds = at_once(client, [{"user": user} for user in users])
     assert sum(shared) == 30
     assert {feed["arm"] for feed in feeds} == {"a", "b"}
