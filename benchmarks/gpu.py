@@ -107,7 +107,8 @@ def compare_forms(rec, preset, count):
         scorer = Scorer(configured(network, precision=precision))
         scores = scorer(batch)
         jobs = {"direct": partial(direct, precision == "mixed"), "ours": partial(scorer, batch)}
-        slow, fast = median_seconds(jobs, *((4, 8) if count == 1 else (1, 3))).values()
+        rounds, calls = (1, 1) if device.type == "cpu" else (3, 10 if count == 1 else 1)
+        slow, fast = median_seconds(jobs, rounds, calls).values()
         error = np.abs(scores - exact).max() / exact.std()
         ties = (np.diff(np.sort(scores.reshape(count, -1))) == 0).mean()
         times = f"{slow * 1e3:.2f}", f"{fast * 1e3:.2f}", f"{slow / fast:.1f}x"

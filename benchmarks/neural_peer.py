@@ -2,7 +2,8 @@
 
     python benchmarks/neural_peer.py speed DATA/mind PEER_PYTHON --models nrms caum naml lstur
     python benchmarks/neural_peer.py speed DATA/mind PEER_PYTHON --models npa --impressions 20
-    python benchmarks/neural_peer.py auc DATA/mind PEER_PYTHON --models nrms --steps 20
+    python benchmarks/neural_peer.py auc DATA/mind PEER_PYTHON --batch 21 --steps 40 --seeds 3 \\
+        --models nrms naml npa lstur
 
 PEER_PYTHON has `tensorflow-cpu==2.15.1 "numpy<2" "pandas<3" scikit-learn pyyaml tqdm requests
 retrying`, and `recommenders==1.2.1` without its dependencies. Give `-` to run our side alone.
@@ -16,7 +17,6 @@ files already read. The peer has the better of its usual batch size and ours.
 import argparse
 import json
 import re
-import subprocess
 import tempfile
 import time
 from functools import cache
@@ -24,6 +24,7 @@ from itertools import islice
 from pathlib import Path
 
 import numpy as np
+import tools
 
 import broadsheet as bs
 from broadsheet.models.neural.trainer import Trainer
@@ -89,12 +90,13 @@ def training_rate(rec, log, steps):
     return (trainer.progress.clicks - before) / (time.perf_counter() - started)
 
 
-def ours(name, log, test, options):
+def ours(name, log, test, options, seed):
     settings = {
         "word_vectors": str(options.work / "vectors.txt"),
         "batch_size": options.batch,
         "max_steps": 1 if options.task == "speed" else options.steps,
         "validation": 0,
+        "seed": seed,
         **LIKE_THE_PEER.get(name, {}),
     }
     rec, result = bs.train(log, name, preset="paper", **settings), {}
@@ -109,11 +111,7 @@ def ours(name, log, test, options):
 
 @cache
 def peer(python, *arguments):
-    command = [python, Path(__file__).with_name("neural_peer_recommenders.py"), *arguments]
-    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False)
-    if done.returncode:
-        raise SystemExit(done.stderr[-2000:])
-    return json.loads(done.stdout.splitlines()[-1])
+    return tools.peer(python, "neural_peer_recommenders.py", *arguments)
 
 
 def run(options):
@@ -126,7 +124,7 @@ def run(options):
     log = bs.read(data / "train")
     clicks = round(options.batch * (log.impressions.label == 1).sum() / len(log.impressions))
     for name in options.models:
-        mine, theirs = ours(name, log, test, options), None
+        mine, theirs = [ours(name, log, test, options, seed) for seed in range(options.seeds)], None
         if options.python != "-":
             rival = "nrms" if name == "caum" else name
             arguments = options.task, rival, work, data / "train", test, clicks, options.steps
@@ -134,9 +132,12 @@ def run(options):
         print(f"{name}, {clicks} clicks a step: {report(options.task, mine, theirs)}", flush=True)
 
 
-def report(task, mine, theirs):
+def report(task, runs, theirs):
     if task == "auc":
-        return f"AUC {mine['auc']:.4f}" + (f" against {theirs['auc']:.4f}" if theirs else "")
+        aucs = [one["auc"] for one in runs]
+        ours = f"AUC {np.mean(aucs):.4f} ({' '.join(f'{auc:.4f}' for auc in aucs)})"
+        return ours + (f" against {theirs['auc']:.4f}" if theirs else "")
+    mine = runs[0]
     training, evaluation = f"{mine['rate']:.1f} clicks/s", f"evaluation {mine['seconds']:.2f} s"
     if theirs:
         rates = " or ".join(f"{rate:.1f}" for rate in theirs["rates"])
@@ -153,6 +154,7 @@ def main():
     parser.add_argument("python")
     parser.add_argument("--models", nargs="+", default=["nrms", "caum", "naml", "lstur", "npa"])
     parser.add_argument("--steps", type=int, default=20)
+    parser.add_argument("--seeds", type=int, default=1, help="on our side, for auc")
     parser.add_argument("--batch", type=int, default=64, help="impressions per step")
     parser.add_argument("--impressions", type=int, default=200, help="of dev, for speed")
     parser.add_argument("--work", type=Path, help="a folder that keeps the vectors between runs")

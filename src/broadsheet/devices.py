@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from broadsheet import memory
 from broadsheet.arrays import Array
 from broadsheet.errors import BroadsheetError
 
@@ -75,9 +76,8 @@ def running(device: torch.device, advice: str) -> Iterator[None]:
 
 
 def free_bytes(device: torch.device) -> int:
-    """For a CPU, all of the machine's memory."""
     if device.type == "cpu":
-        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        return memory.available()
     unused = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
     return torch.cuda.mem_get_info(device)[0] + unused
 

@@ -94,8 +94,13 @@ def save(rec: Recommender, folder: Path) -> None:
 
 
 @all_lasting()
-def load(folder: str | Path, model: type[Model[Any]] | str | None = None) -> Recommender:
-    """Open a saved model. One of your own needs its class, or `file.py:Class`, as `model`."""
+def load(
+    folder: str | Path, model: type[Model[Any]] | str | None = None, *, device: str = "auto"
+) -> Recommender:
+    """Open a saved model. One of your own needs its class, or `file.py:Class`, as `model`.
+
+    Networks and the sentence encoder run on `device`, wherever they were trained.
+    """
     folder = Path(folder)
     manifest = read_manifest(folder)
     for name in _FILES:
@@ -113,7 +118,7 @@ def load(folder: str | Path, model: type[Model[Any]] | str | None = None) -> Rec
     model = model or manifest["model"]
     kind = registry.model_type(model) if isinstance(model, str) else model
     try:
-        return _assemble(folder, manifest, kind)
+        return _assemble(folder, manifest, kind, device)
     except BroadsheetError:
         raise
     except (Exception, pl.exceptions.PanicException) as error:
@@ -143,7 +148,9 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     return manifest
 
 
-def _assemble(folder: Path, manifest: dict[str, Any], kind: type[Model[Any]]) -> Recommender:
+def _assemble(
+    folder: Path, manifest: dict[str, Any], kind: type[Model[Any]], device: str
+) -> Recommender:
     arrays = vetting.read_arrays(folder / "arrays.safetensors")
     state = json.loads(
         (folder / "state.json").read_bytes(),
@@ -154,7 +161,7 @@ def _assemble(folder: Path, manifest: dict[str, Any], kind: type[Model[Any]]) ->
     readers = Readers()
     readers.ids = Ids(vetting.read_table(folder / "readers.parquet", readers.table.schema)["user"])
     readers.table = vetting.read_table(folder / "users.parquet", readers.table.schema)
-    context = Context(catalog, readers, TextVectors.restore(catalog, state["text"]))
+    context = Context(catalog, readers, TextVectors.restore(catalog, state["text"], device))
     model = kind(registry.configure(kind, "default", manifest["config"]), context)
     model.restore(state["model"])
     context.nearest.restore(state.get("index"))

@@ -56,10 +56,13 @@ def test_mixed_precision_trains_and_scores_close_to_full(model):
 
 
 @pytest.mark.parametrize("name", ["cuda:99", "meta", "tpu please"])
-def test_a_device_that_is_not_there_names_the_setting(name, monkeypatch):
+def test_a_device_that_is_not_there_names_the_setting(name, monkeypatch, tmp_path):
     log = planted("impressions", size=400)[0]
     with pytest.raises(bs.BroadsheetError, match=f"^device='{name}'"):
         bs.train(log, "nrms", encoder="words", device=name)
+    bs.train(log, "nrms", encoder="words", max_steps=1, validation=0).save(tmp_path)
+    with pytest.raises(bs.BroadsheetError, match=f"^device='{name}'"):
+        bs.load(tmp_path, device=name)
     monkeypatch.setenv("BROADSHEET_DEVICE", name)
     with pytest.raises(bs.BroadsheetError, match=f"^BROADSHEET_DEVICE='{name}'"):
         bs.train(log, "nrms", encoder="words")
@@ -80,9 +83,7 @@ def test_only_a_default_batch_grows_on_a_gpu(monkeypatch, chosen, size, growth):
     ("model", "form"),
     [(model, form) for model in NEURAL for form in ("default", "paper")] + [("blend", "default")],
 )
-def test_a_model_from_a_gpu_gives_the_same_scores_on_either_device(
-    model, form, encoder, tmp_path, monkeypatch
-):
+def test_a_model_from_a_gpu_gives_the_same_scores_on_either_device(model, form, encoder, tmp_path):
     earlier, later = planted("impressions")
     later, settings = later.select(np.arange(10)), {"max_steps": 10, "refit": False}
     rec = bs.train(earlier, model, preset=form, device="cuda", encoder_model=encoder, **settings)
@@ -90,8 +91,7 @@ def test_a_model_from_a_gpu_gives_the_same_scores_on_either_device(
     items = rec.catalog.ids.names
     expected, ranked = scores(rec, later), []
     for device in ("cuda", "cpu"):
-        monkeypatch.setenv("BROADSHEET_DEVICE", device)
-        loaded = bs.load(tmp_path / "model")
+        loaded = bs.load(tmp_path / "model", device=device)
         neural = loaded.model.parts.get("caum") if model == "blend" else loaded.model
         assert neural is None or neural.network.device.type == device
         assert_allclose(scores(loaded, later), expected, rtol=1e-4, atol=1e-4)

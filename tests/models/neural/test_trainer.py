@@ -95,9 +95,22 @@ def test_small_blocks_and_a_full_cache_change_no_score(monkeypatch):
     rec = bs.train(earlier, "caum", **TINY, max_steps=3)
     expected = bs.predict(rec, later)["score"]
     monkeypatch.setattr(scoring, "_CACHE_BYTES", 1)
-    monkeypatch.setattr("broadsheet.recommender.scoring._CANDIDATES_PER_PART", 100)
+    monkeypatch.setattr("broadsheet.models.questions._CANDIDATES_PER_PART", 100)
     rec.model.network.block_pairs = 40
     np.testing.assert_allclose(bs.predict(rec, later)["score"], expected, atol=1e-5)
+
+
+def test_a_batch_whose_articles_outgrow_the_cache_is_scored_in_parts(monkeypatch):
+    network = bs.train(
+        planted("impressions", size=400)[0], "caum", **TINY, max_steps=1
+    ).model.network
+    whole, batch = scoring.Scorer(network), data_of("impressions").examples.batch[np.arange(30)]
+    expected, most = whole(batch), whole.candidates._used
+    monkeypatch.setattr(scoring, "_CACHE_BYTES", whole.candidates._table[: most // 2].nbytes)
+    sizes, scores = [], scoring._scores
+    monkeypatch.setattr(scoring, "_scores", lambda *a: sizes.append(len(a[1])) or scores(*a))
+    np.testing.assert_allclose(scoring.Scorer(network)(batch), expected, atol=1e-5)
+    assert max(sizes) < sum(sizes) == 30
 
 
 def test_word_vectors_start_the_embedding(tmp_path):

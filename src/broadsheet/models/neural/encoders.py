@@ -105,7 +105,7 @@ class SentenceEncoder(nn.Module):
     ) -> None:
         super().__init__()
         self.inputs, self.length = inputs, length
-        # The rarest categories of a very long list are read as unknown.
+        # The rarest categories of a very long list are left out.
         self.categories = min(len(inputs.vocabulary("category")), 200) if category else 0
         columns = inputs.context.text.matrix.shape[1] + self.categories
         self.change = nn.Parameter(torch.zeros(columns, width))

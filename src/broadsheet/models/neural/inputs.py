@@ -135,5 +135,4 @@ class Inputs:
         width = config.word_width if kind == "word" else config.entity_width
         if start:
             width = len(next(iter(start.values())))
-            self.extras[f"{kind}_vectors"] = sum(name in start for name in names)
         return Vocabulary(names[:_MOST_NAMES], width, start)

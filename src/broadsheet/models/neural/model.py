@@ -87,6 +87,7 @@ class NeuralModel(Model[Settings]):
             self.network = self.network_type(self.config, inputs)
         weights = {name: torch.from_numpy(array) for name, array in saved["weights"].items()}
         self.network.load_state_dict(weights)
+        # The device that the loader chose, not the one in the saved settings.
         device = devices.device_of(self.context.text.device)
         with devices.running(device, SCORING_ADVICE):
             self.network.to(device)
@@ -102,11 +103,13 @@ class NeuralModel(Model[Settings]):
 
     def _train(self, data: TrainingData, epochs: float | None) -> None:
         device = devices.device_of(self.config.device)
+        vars(self).pop("network", None)  # an earlier fit would only hold memory
+        self._scorer = None
         gpus = [] if device.type == "cpu" else [device]
         with torch.random.fork_rng(gpus), devices.running(device, _TRAINING_ADVICE):
             trainer = Trainer(self.build(data), data)
             self.progress = trainer.run(epochs)
-        self.network, self._scorer = trainer.network, None
+        self.network = trainer.network
         self._epochs = self.progress.best_step / trainer.steps_per_epoch
         # Drops whatever the last step derived from the weights, with its gradients.
         with torch.no_grad():

@@ -46,6 +46,10 @@ class ArticleCache:
             slots = self._slots[rows + 1]
         return self._table, slots
 
+    def has_room_for(self, rows: Array) -> bool:
+        room = self._most_bytes // self(rows[:0])[0][0].nbytes
+        return rows.size <= room or len(distinct(rows + 1)[0]) <= room
+
     def refresh(self, rows: Array) -> None:
         self._slots[rows[rows + 1 < len(self._slots)] + 1] = 0
 
@@ -80,6 +84,11 @@ class Scorer:
     def __call__(self, batch: Batch) -> Array:
         with self.running():
             history = batch.history.padded(self.network.config.history)
+            if len(batch) > 1 and not (
+                self.clicks.has_room_for(history) and self.candidates.has_room_for(batch.items)
+            ):
+                halves = np.array_split(np.arange(len(batch)), 2)
+                return np.concatenate([self(batch[half]) for half in halves])
             # Articles stay in full precision, or the cache would depend on who asked first.
             clicks, candidates = self.clicks(history), self.candidates(batch.items)
             with devices.autocast(self._device, self._mixed):

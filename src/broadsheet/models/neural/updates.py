@@ -123,7 +123,7 @@ def check_room(network: Network[Any], device: torch.device) -> None:
             sizes.append(f"max_steps, which bounds the {network.inputs.user_count - 1:,} readers")
         raise BroadsheetError(
             f"The weights and their optimiser need {needed / 1e9:.1f} GB, and {device} has "
-            f"{free / 1e9:.1f} GB. Lower one of these with --set: {', '.join(sizes)}."
+            f"{free / 1e9:.1f} GB free. Lower one of these with --set: {', '.join(sizes)}."
         )
 
 
