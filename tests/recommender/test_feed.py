@@ -127,3 +127,11 @@ def test_an_article_may_be_named_by_its_url(rec):
 def test_bad_rules_are_refused_by_name(rec, rules):
     with pytest.raises(bs.BroadsheetError, match=next(iter(rules))):
         rec.recommend(user="u1", **rules)
+
+
+def test_added_articles_and_queries_are_in_the_time_zone_of_the_log(rec):
+    rec.facts.read_options["time_zone"] = "Asia/Tokyo"
+    rec.add_items([{"item": "dawn", "title": "Dawn", "published": "2040-01-01 09:00"}])
+    for time in "2040-01-01T00:01Z", "2040-01-01 09:01":
+        assert ids(rec.recommend(time=time, max_age="1h")) == ["dawn"]
+    assert not ids(rec.recommend(time="2040-01-01 08:59", max_age="1h"))

@@ -35,6 +35,7 @@ class Answers:
     model: Model[Any]
     activity: Activity
     max_age: int | None  # for rules that name none
+    time_zone: str | None = None  # for a time that names none
 
     @property
     def catalog(self) -> Catalog:
@@ -62,7 +63,8 @@ class Answers:
 
     def queries(self, users: Array, time: Moment | None) -> Batch:
         """One for each reader's row, all at one moment."""
-        now, count = self.activity.clock if time is None else parse_time(time), len(users)
+        now = self.activity.clock if time is None else parse_time(time, self.time_zone)
+        count = len(users)
         until = np.full(count, END_OF_TIME if time is None else now)
         past, times = self.activity.history(users, until), np.full(count, now)
         no_candidates, kind = (np.zeros(count + 1, np.int64), users[:0]), np.full(count, LIVE)

@@ -17,7 +17,8 @@ from broadsheet.data.impressions import Impressions
 from broadsheet.data.log import Log
 from broadsheet.data.options import ReadOptions
 from broadsheet.data.readers import Readers
-from broadsheet.data.rows import parse_events, parse_items, parse_users, resolve_urls
+from broadsheet.data.rows import parse_events, parse_items, parse_users
+from broadsheet.data.urls import resolve_urls
 from broadsheet.models.base import Model
 from broadsheet.models.examples import Protocol
 from broadsheet.models.plain import Popular
@@ -72,7 +73,8 @@ class Recommender:
 
     @property
     def answers(self) -> Answers:
-        return Answers(self.model, self.activity, self.facts.max_age)
+        zone = self.facts.read_options.get("time_zone")
+        return Answers(self.model, self.activity, self.facts.max_age, zone)
 
     @property
     def protocol(self) -> Protocol:
@@ -137,7 +139,7 @@ class Recommender:
 
     def add_items(self, items: Rows) -> None:
         """Add articles, or replace those with the same id."""
-        self.upsert_items(parse_items(items))
+        self.upsert_items(self.checked_items(items))
         self._note_unpublished()
 
     def add_users(self, users: Rows) -> None:
@@ -158,6 +160,7 @@ class Recommender:
             self._note_unpublished()
 
     def hide(self, items: Sequence[str], hidden: bool = True) -> None:
+        """Withhold articles from every answer, or with `hidden=False` serve them again."""
         with self.lock:
             self.catalog.hide(self.answers.item_rows(items), hidden)
 
@@ -201,10 +204,13 @@ class Recommender:
 
     # The methods below let the server and evaluation hand in data that is already checked.
 
-    def checked_events(self, events: Rows) -> pl.DataFrame:
+    def checked_items(self, items: Rows) -> pl.DataFrame:
         """Rows in the standard columns, with values read as they were in training."""
-        options = ReadOptions.of(**self.facts.read_options | {"columns": None})
-        parsed = parse_events(events, like_from=self.facts.like_from, options=options)
+        return parse_items(items, options=self._read_options())
+
+    def checked_events(self, events: Rows) -> pl.DataFrame:
+        """Likewise, and with URLs turned into ids."""
+        parsed = parse_events(events, like_from=self.facts.like_from, options=self._read_options())
         return resolve_urls(parsed, self.catalog)
 
     def extend_histories(self, events: pl.DataFrame) -> None:
@@ -235,6 +241,9 @@ class Recommender:
         self.readers.upsert(log.readers.table)
         users = self.readers.ids.rows(log.readers.ids.names, add=True)
         return log.impressions.renumbered(self.catalog.rows(frame["item"]), users)
+
+    def _read_options(self) -> ReadOptions:
+        return ReadOptions.of(**self.facts.read_options | {"columns": None})
 
     def _note_unpublished(self) -> None:
         clock = self.activity.clock

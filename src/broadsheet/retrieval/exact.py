@@ -17,6 +17,7 @@ from broadsheet.topics.lanes import (
     load,
     loop,
     maximum,
+    prefetch,
     spread,
     store,
     total,
@@ -26,7 +27,7 @@ from broadsheet.topics.threads import team, thread_count
 # Four targets by sixteen rows are as many sums as a core can have under way.
 _TARGETS, _ROWS = 4, 2 * LANES
 _BLOCK_FLOATS = 6144
-_MANY_TARGETS = 12
+_MANY_TARGETS, _ROWS_PER_SCAN, _FLOATS_PER_LINE = 12, 256, 16
 # A block's sums are rounded otherwise than `product`, so they only say which products to take.
 _ROUNDING = np.float32(1e-4)
 
@@ -38,7 +39,7 @@ def best_products(
     leaders = Leaders.empty(np.minimum(count, np.full(len(targets), len(rows))))
     targets, width = np.ascontiguousarray(targets, np.float32), vectors.shape[1]
     if len(targets) < _MANY_TARGETS:
-        _scan_rows(vectors, rows, targets, leaders, barred)
+        _scan_rows(vectors, rows, targets, leaders, barred, np.empty(_ROWS_PER_SCAN, np.float32))
         return leaders.lists()
     groups = np.resize(targets, (-(-len(targets) // _TARGETS), _TARGETS, width))
     groups = np.ascontiguousarray(groups.transpose(0, 2, 1))
@@ -58,25 +59,50 @@ def best_products(
 @inlined
 def product(vectors: Array, row: int, targets: Array, target: int) -> float:
     """Both arrays are contiguous, and equally wide."""
-    width, sums = vectors.shape[1], spread(0)
-    whole = width - width % LANES
-    for at in range(0, whole, LANES):
-        sums += load(targets, target * width + at) * load(vectors, row * width + at)
-    value = total(sums)
-    for at in range(whole, width):
+    width = vectors.shape[1]
+    left, right, at = target * width, row * width, 0
+    even = odd = spread(0)
+    while at + 2 * LANES <= width:
+        even += load(targets, left + at) * load(vectors, right + at)
+        odd += load(targets, left + at + LANES) * load(vectors, right + at + LANES)
+        at += 2 * LANES
+    if at + LANES <= width:
+        even += load(targets, left + at) * load(vectors, right + at)
+        at += LANES
+    value = total(even + odd)
+    while at < width:
         value += targets[target, at] * vectors[row, at]
+        at += 1
     return value  # type: ignore[no-any-return]
+
+
+@inlined
+def fetch(vectors: Array, row: int) -> None:
+    """Ask for a row that will soon be read."""
+    for at in range(0, vectors.shape[1], _FLOATS_PER_LINE):
+        prefetch(vectors, row * vectors.shape[1] + at)
 
 
 @loop
 def _scan_rows(
-    vectors: Array, rows: Array, targets: Array, leaders: Leaders, barred: Barred
+    vectors: Array, rows: Array, targets: Array, leaders: Leaders, barred: Barred, values: Array
 ) -> None:
-    for row in rows[::-1]:  # the newest tend to be the best, and then few others are offered
+    # From the end: the newest tend to be the best, and then few others are offered.
+    for stop in range(len(rows), 0, -len(values)):
+        some = rows[max(stop - len(values), 0) : stop]
         for target in range(len(targets)):
-            value = product(vectors, row, targets, target)
-            if value >= leaders.floors[target]:
-                offer(leaders, barred, target, row, value)
+            _products(vectors, some, targets, target, values)
+            for at in range(0, len(some), LANES):
+                if count_at_most(leaders.floors[target], load(values, at)):
+                    for place in range(at, min(at + LANES, len(some))):
+                        if values[place] >= leaders.floors[target]:
+                            offer(leaders, barred, target, some[place], values[place])
+
+
+@loop
+def _products(vectors: Array, rows: Array, targets: Array, target: int, values: Array) -> None:
+    for at, row in enumerate(rows):
+        values[at] = product(vectors, row, targets, target)
 
 
 @loop
@@ -110,11 +136,13 @@ def _scan_blocks(
                 if not _any_reaches(groups[group], block[panel], floors, sums):
                     continue
                 for target in range(first, min(first + _TARGETS, last + 1)):
-                    floor = floors[target - first]
-                    for lane, row in enumerate(some[panel * _ROWS : (panel + 1) * _ROWS]):
-                        if sums[target - first, lane] >= floor:
-                            value = product(vectors, row, targets, target)
-                            offer(leaders, barred, target, row, value)
+                    for half in range(0, _ROWS, LANES):
+                        floor, place = floors[target - first], (target - first) * _ROWS + half
+                        if count_at_most(floor, load(sums, place)):
+                            for lane, row in enumerate(some[panel * _ROWS + half :][:LANES]):
+                                if sums[target - first, half + lane] >= floor:
+                                    value = product(vectors, row, targets, target)
+                                    offer(leaders, barred, target, row, value)
 
 
 @inlined

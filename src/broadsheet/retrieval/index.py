@@ -9,7 +9,7 @@ import numpy as np
 from broadsheet.arrays import Array
 from broadsheet.compiled import kernel
 from broadsheet.retrieval.eligibility import Barred
-from broadsheet.retrieval.exact import best_products, product
+from broadsheet.retrieval.exact import best_products, fetch, product
 from broadsheet.retrieval.leaders import (
     Counts,
     Leaders,
@@ -24,7 +24,6 @@ from broadsheet.topics.lanes import prefetch
 
 # A search visits about so many articles, each at the cost of scanning so many.
 _VISITS, _ROWS_PER_VISIT = 4000, 2
-_FLOATS_PER_LINE = 16
 
 
 class Index:
@@ -115,8 +114,7 @@ def _walk(
         while True:
             for at in range(count):
                 if at + 1 < count:
-                    for line in range(0, width, _FLOATS_PER_LINE):
-                        prefetch(vectors, ahead[at + 1] * width + line)
+                    fetch(vectors, ahead[at + 1])
                 row = ahead[at]
                 value = product(vectors, row, targets, target)
                 if value >= leaders.floors[target]:

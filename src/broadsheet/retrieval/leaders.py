@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from broadsheet.arrays import Array, offsets_of
+from broadsheet.arrays import Array
 from broadsheet.compiled import kernel
 from broadsheet.retrieval.eligibility import Barred, is_barred
 from broadsheet.retrieval.lists import Lists
@@ -28,8 +28,7 @@ class Leaders(NamedTuple):
 
     @classmethod
     def empty(cls, counts: Array) -> "Leaders":
-        offsets = offsets_of(np.maximum(counts, 1))
-        return cls(np.full(offsets[-1], _VACANT), offsets, np.full(len(counts), -np.inf, "f4"))
+        return cls(*_empty(counts))
 
     def lists(self) -> Lists:
         """Best first. It uses up the heaps."""
@@ -78,6 +77,14 @@ def _replace_top(heaps: Array, top: int, size: int, entry: int) -> None:
             break
         heaps[top + at], at, child = heaps[top + child], child, 2 * child + 1
     heaps[top + at] = entry
+
+
+@kernel()
+def _empty(counts: Array) -> tuple[Array, Array, Array]:
+    offsets = np.zeros(len(counts) + 1, np.int64)
+    for query, count in enumerate(counts):
+        offsets[query + 1] = offsets[query] + max(count, 1)
+    return np.full(offsets[-1], _VACANT), offsets, np.full(len(counts), -np.inf, np.float32)
 
 
 @kernel()

@@ -7,7 +7,7 @@ import numpy as np
 from broadsheet.arrays import Array, grown
 from broadsheet.compiled import kernel
 from broadsheet.retrieval.eligibility import Barred
-from broadsheet.retrieval.exact import best_products, product
+from broadsheet.retrieval.exact import best_products, fetch, product
 from broadsheet.retrieval.index import Index
 from broadsheet.retrieval.leaders import Counts, best_scored
 from broadsheet.retrieval.linking import links_of
@@ -97,4 +97,5 @@ def _projected(vectors: Array, axes: Array) -> Array:
 def _rescore(vectors: Array, targets: Array, found: Lists) -> None:
     for target in range(len(targets)):
         for at in range(found.offsets[target], found.offsets[target + 1]):
+            fetch(vectors, found.rows[min(at + 2, len(found.rows) - 1)])
             found.scores[at] = product(vectors, found.rows[at], targets, target)

@@ -10,6 +10,7 @@ from sklearn.metrics import roc_auc_score
 
 import broadsheet as bs
 from broadsheet.errors import BroadsheetError
+from broadsheet.models.factor.votes import Votes
 
 THEMES = ("farm", "bank", "goal", "film")
 TEXT = {"encoder": "words", "validation": 0, "common_share": 1}
@@ -187,3 +188,21 @@ def test_a_forgotten_reader_is_no_longer_a_neighbour():
     assert scores(rec, [2], history=["0"]) == pytest.approx(2 * expected, abs=1e-5)
     rec.forget("a")
     assert scores(rec, [2], history=["0"]) == 0
+
+
+@pytest.mark.parametrize(
+    ("limit", "readers"),
+    [
+        ({}, range(200, 201)),
+        ({"max_votes": 1000}, range(30, 70)),
+        ({"max_readers": 1}, range(1, 6)),
+    ],
+)
+def test_past_a_limit_whole_readers_are_sampled_and_the_model_says_so(limit, readers, monkeypatch):
+    log = log_of(["text"] * 20, np.full((200, 20), 0.5), 20, 200, np.random.default_rng(0))
+    made, make = [], Votes.of
+    monkeypatch.setattr(Votes, "of", lambda *given: made.append(make(*given)) or made[-1])
+    rec = bs.train(log, "svd", validation=0, epochs=2, **limit)
+    assert len(made[0].users) in readers
+    assert set(np.diff(made[0].offsets)) == {20}
+    assert bool(rec.model.notes) == bool(limit)

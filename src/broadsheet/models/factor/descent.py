@@ -4,6 +4,7 @@ import numpy as np
 
 from broadsheet.arrays import Array
 from broadsheet.data.impressions import CLICK
+from broadsheet.retrieval.exact import product
 from broadsheet.topics.lanes import LANES, Lanes, inlined, load, loop, sigmoid, spread, store, total
 
 SCRATCH_ROWS = 4
@@ -93,12 +94,8 @@ def _step(prior: Array, at: int, rate: float, share: float) -> tuple[Lanes, Lane
 
 @loop
 def pair_scores(readers: Array, items: Array, reader_of: Array, item_of: Array, out: Array) -> None:
-    width = items.shape[1]
     for pair in range(len(out)):
-        here, row, sums = reader_of[pair] * width, item_of[pair] * width, spread(0)
-        for at in range(0, width, LANES):
-            sums += load(readers, here + at) * load(items, row + at)
-        out[pair] = total(sums)
+        out[pair] = product(items, item_of[pair], readers, reader_of[pair])
 
 
 @loop

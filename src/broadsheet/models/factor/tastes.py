@@ -5,7 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from broadsheet.arrays import Array, offsets_of, owners, segment_sums
+from broadsheet.arrays import Array
+from broadsheet.compiled import kernel
 from broadsheet.data.impressions import CLICK, DISLIKE
 from broadsheet.models.factor.descent import SCRATCH_ROWS, descend, sum_rows
 from broadsheet.models.factor.learner import Learner
@@ -50,20 +51,15 @@ class Tastes:
         self, entries: Array, offsets: Array, group: Array, items: Array, scale: Scale
     ) -> Array:
         """One vector for each history, which is resolved as by `History.latest`."""
-        means, clicked = self.group_means[group], entries["sign"] == CLICK
+        means, (ends, item, rating, liked) = self.group_means[group], _votes(entries, offsets)
         if self.touched:
             sums, counts = _sums(self.touched_weights, entries, offsets, clicks_only=False)
             means[:, : sums.shape[1]] += sums * np.sqrt(self.touched / np.maximum(counts, 1))
-        if clicked.any():
+        if len(item) < len(entries):
             means += self._from_clicks(*_sums(items, entries, offsets, clicks_only=True))
-        if clicked.all():
+        if not len(item):
             return means
-        voted, own = entries[~clicked], np.zeros_like(means)
-        # A fixed, scrambled order, so that the newest votes do not weigh most by accident.
-        scrambled = voted["item"].astype(np.uint32) * np.uint32(2654435761)
-        voted = voted[np.argsort(owners(offsets)[~clicked].astype(np.int64) << 32 | scrambled)]
-        targets = scale.targets(voted["rating"], voted["sign"] != DISLIKE)
-        votes = offsets_of(segment_sums(~clicked, offsets)), voted["item"].copy(), targets
+        votes, own = (ends, item, scale.targets(rating, liked)), np.zeros(means.shape, np.float32)
         scratch, order = np.zeros((SCRATCH_ROWS, items.shape[1]), np.float32), np.arange(len(means))
         descend(
             votes, order, _RATES, self.noise, (means, own, self.prior), items, _FIXED_ITEMS, scratch
@@ -81,6 +77,27 @@ class Tastes:
         deviation = self.prior[0].astype(np.float64)[:, None] ** -0.5
         spreads, axes = np.linalg.eigh(deviation * self.covariance * deviation.T)
         return (deviation * axes).astype(np.float32), spreads.clip(0).astype(np.float32)
+
+
+@kernel()
+def _votes(entries: Array, offsets: Array) -> tuple[Array, Array, Array, Array]:
+    """The offsets, items, ratings and likes of each history's votes.
+
+    Their order is fixed but scrambled, so that the newest do not weigh most by accident.
+    """
+    ends, keys, count = np.zeros(len(offsets), np.int64), np.empty(len(entries), np.uint64), 0
+    items, ratings = np.empty(len(entries), np.int32), np.empty(len(entries), np.float32)
+    liked, half = np.empty(len(entries), np.bool_), np.uint64(32)
+    for query in range(len(offsets) - 1):
+        for at in range(offsets[query], offsets[query + 1]):
+            keys[count] = np.uint64(entries[at]["item"] * 2654435761) << half | np.uint64(at)
+            count += entries[at]["sign"] != CLICK
+        keys[ends[query] : count].sort()
+        ends[query + 1] = count
+    for at in range(count):
+        entry = entries[keys[at] << half >> half]
+        items[at], ratings[at], liked[at] = entry["item"], entry["rating"], entry["sign"] != DISLIKE
+    return ends, items[:count], ratings[:count], liked[:count]
 
 
 def _sums(table: Array, entries: Array, offsets: Array, clicks_only: bool) -> tuple[Array, Array]:

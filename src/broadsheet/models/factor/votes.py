@@ -40,7 +40,7 @@ class Scale:
         if not self.spread:
             return liked.astype(np.float32)
         ratings = np.where(np.isnan(ratings), np.where(liked, self.like, self.dislike), ratings)
-        return np.asarray(np.clip((ratings - self.mean) / self.spread, -20, 20), np.float32)
+        return np.asarray(((ratings - self.mean) / self.spread).clip(-20, 20), np.float32)
 
 
 @dataclass(frozen=True)
