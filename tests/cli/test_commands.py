@@ -118,7 +118,7 @@ def test_users_text_stays_text_in_the_terminal_and_in_a_spreadsheet(run, tmp_pat
     assert "[red]" in run("inspect odd")
     for line in ("recommend model --history n0", "topics odd --topics 2 --sweeps 2"):
         assert "=[red]:smile:\ufffd" in run(line)
-    assert "[red]" in run("inspect odd --column title=nope", status=2)
+    assert "[red]" in run("inspect odd --column rating=nope", status=2)
     run("recommend model --all --reasons --out feeds.csv")
     run("predict model odd --out scores.csv")
     for name in ("feeds.csv", "scores.csv"):
