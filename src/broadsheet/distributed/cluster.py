@@ -23,8 +23,15 @@ _SETTINGS = {
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
     "RAY_TRAIN_V2_ENABLED": "1",
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",
+    "RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S": "600",
     "RAY_TRAIN_METRICS_ENABLED": "0",
     "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
+}
+_LOCAL_SETTINGS = {
+    "enable_metrics_collection": False,
+    # Workers are the command's own work: they keep its priority, and Ctrl-Z stops them with it.
+    "worker_niceness": 0,
+    "process_group_cleanup_enabled": False,
 }
 # Ray's own messages are in its log files. What a user must know is raised or noted.
 _SILENT = {"log_to_driver": False, "logging_level": logging.CRITICAL}
@@ -77,7 +84,7 @@ def _started(workers: int | None) -> Iterator[None]:
                 resources={"TPU": 0},  # a TPU, if found, is looked up in the metadata service
                 include_dashboard=False,
                 _temp_dir=folder,
-                _system_config={"enable_metrics_collection": False},
+                _system_config=dict(_LOCAL_SETTINGS),
                 **_SILENT,
             )
         yield
