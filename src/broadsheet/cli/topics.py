@@ -39,11 +39,11 @@ def topics(
     json: Json = False,
 ) -> None:
     """Top words, share and examples of each topic, and for a model how much readers like it."""
-    from broadsheet.evaluation import topic_report
+    from broadsheet.evaluation import topic_page, topic_report
     from broadsheet.recommender.storage import MANIFEST, load
 
     if report:
-        topic_report.check_report(report)
+        topic_page.check_report(report)
     if (source / MANIFEST).is_file():
         if any(option is not None for option in (topics, sweeps, stem, stop_words, seed)):
             raise BroadsheetError(
@@ -72,7 +72,7 @@ def topics(
             result = topic_report.text_topics(catalog, model, counter, words, examples)
         note("These come from the texts alone. For liking, `train --model svd-lda` on votes.")
     if report:
-        topic_report.write_report(result, report)
+        topic_page.write_report(result, report)
     if json:
         emit_json(result)
     else:

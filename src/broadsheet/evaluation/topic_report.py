@@ -1,15 +1,11 @@
-"""The topics of a model or of a catalogue, as plain data and as a page."""
+"""The topics of a model or of a catalogue, as plain data."""
 
-import base64
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from broadsheet.arrays import Array
 from broadsheet.data.catalog import Catalog
-from broadsheet.errors import BroadsheetError
-from broadsheet.files import replacing
 from broadsheet.models.factor.topical import TopicalModel
 from broadsheet.recommender.recommender import Recommender
 from broadsheet.text.counts import WordCounter
@@ -21,7 +17,6 @@ if TYPE_CHECKING:
 _UNITS = {"logit": "log-odds of a like", "rating": "rating points", "rank": "log-odds of a click"}
 # A text of this many characters needs twice the share of a long one to serve as an example.
 _SHORT_TEXT = 40
-_CURVES = {"rmse": "RMSE on the training votes", "log_likelihood": "log likelihood per token"}
 
 
 def model_topics(rec: Recommender, words: int = 10, examples: int = 3) -> dict[str, Any]:
@@ -64,36 +59,6 @@ def text_topics(
     return result | {"groups": [], "unit": None, "curve": curve}
 
 
-def check_report(path: Path) -> None:
-    if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
-        raise BroadsheetError(
-            f"The report is a web page. Name a file such as topics.html, not {path}."
-        )
-
-
-def write_report(result: dict[str, Any], path: str | Path) -> None:
-    """One page that opens offline."""
-    import jinja2
-
-    check_report(path := Path(path))
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__), autoescape=True, undefined=jinja2.StrictUndefined
-    )
-    likings = [value for topic in result["topics"] for value in topic["liking"].values()]
-    page = environment.get_template("topics.html").render(
-        **result,
-        by_liking=sorted(
-            (topic for topic in result["topics"] if topic["words"] and topic["liking"]),
-            key=lambda topic: -topic["liking"][result["groups"][0]],
-        ),
-        largest=max([1e-9, *(topic["share"] for topic in result["topics"])]),
-        strongest=max([1e-9, *map(abs, likings)]),
-        plot=base64.b64encode(_plot(result["curve"])).decode(),
-    )
-    with replacing(path) as draft:
-        draft.write_text(page, "utf-8")
-
-
 def _summary(
     catalog: Catalog, shares: Array, tops: list[list[str]], examples: int
 ) -> dict[str, Any]:
@@ -121,22 +86,3 @@ def _summary(
             }
         )
     return {"topics": topics, "articles": len(rows)}
-
-
-def _plot(curve: list[dict[str, float]]) -> bytes:
-    from matplotlib.figure import Figure
-
-    from broadsheet.evaluation.comparison.plots import rendered
-
-    drawn = [name for name in _CURVES if any(name in point for point in curve)]
-    figure = Figure((9, 3), layout="constrained")
-    for axes, name in zip(figure.subplots(1, len(drawn), squeeze=False)[0], drawn, strict=True):
-        for stage, label in ("sweeps", "with the topics"), ("epochs", "after the last sweep"):
-            points = [(p[stage], p[name]) for p in curve if stage in p and name in p]
-            if points:
-                axes.plot(*zip(*points, strict=True), label=f"{stage} {label}", marker=".")
-        axes.set(xlabel="sweep or epoch" if name == "rmse" else "sweep", ylabel=_CURVES[name])
-        axes.spines[["top", "right"]].set_visible(False)
-        if name == "rmse":
-            axes.legend(frameon=False)
-    return rendered(figure)
