@@ -52,13 +52,13 @@ def resolved(command, roots):
     return [sys.executable, *program, *words[1:]]
 
 
-def obstacle(section, roots, may_install):
+def obstacle(section, roots, options):
     """Why a section cannot run here, if it cannot."""
     if cause := next(filter(None, map(lacking, section.get("needs", ()))), None):
         return cause
     words = [word.partition("/") for one in section["commands"] for word in shlex.split(one)]
     for root, _, rest in sorted(words):  # so that no peer is installed for data that is missing
-        if root == "PEERS" and may_install and roots[root]:
+        if root == "PEERS" and roots[root] and options.install and not options.dry_run:
             install(name := rest.partition("/")[0], roots[root] / name)
         if root in ("DATA", "PEERS") and not (roots[root] and (roots[root] / rest).exists()):
             fix = "; give --peers and --install" if root == "PEERS" else ""
@@ -68,7 +68,7 @@ def obstacle(section, roots, may_install):
 
 def outcome_of(section, roots, options):
     try:
-        if cause := obstacle(section, roots, options.install):
+        if cause := obstacle(section, roots, options):
             return f"skipped: {cause}"
     except SystemExit as failure:
         return f"FAILED: {failure}"

@@ -29,7 +29,10 @@ SIZES = {  # readers, articles, impressions
 }
 EMPTY_TYPER = "import typer; typer.run(lambda: None)"
 # What any answer needs: arrays, tables, and a compiled kernel's runtime.
-BARE_IMPORTS = "import numpy, polars, numba, pydantic, typer"
+BARE_IMPORTS = (
+    "import atexit, gc; gc.disable(); atexit.register(gc.freeze); "
+    "import numpy, polars, numba, pydantic, typer"
+)
 BROADSHEET = sys.executable, "-m", "broadsheet"
 
 
@@ -101,6 +104,7 @@ def starts(folder, options):
         "an empty Typer program's --help": (sys.executable, "-c", EMPTY_TYPER, "--help"),
         "--help": (*BROADSHEET, "--help"),
         "bare imports": (sys.executable, "-c", BARE_IMPORTS),
+        "bare imports and torch": (sys.executable, "-c", f"{BARE_IMPORTS}, torch"),
         "recommend": (*BROADSHEET, "recommend", model, *reader),
         "similar": (*BROADSHEET, "similar", model, "n1"),
         "explain": (*BROADSHEET, "explain", model, "n1", *reader),

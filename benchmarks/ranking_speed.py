@@ -7,11 +7,9 @@ All data is simulated, and speed does not depend on how well the models are trai
 
 import argparse
 import logging
-import statistics
-import time
-import timeit
 
 import numpy as np
+import tools
 import torch
 
 import broadsheet as bs
@@ -25,12 +23,7 @@ from broadsheet.signals.oracle import plain_signals
 
 
 def median_ms(jobs, rounds=4):
-    """The jobs take turns of eight calls, so that a drift of the machine touches all alike."""
-    times = {name: [] for name in jobs}
-    for _ in range(rounds):
-        for name, job in jobs.items():
-            times[name] += [1000 * seconds for seconds in timeit.repeat(job, number=1, repeat=8)]
-    medians = {name: statistics.median(values) for name, values in times.items()}
+    medians = {name: 1000 * one for name, one in tools.median_seconds(jobs, rounds).items()}
     for name, value in medians.items():
         print(f"{name:45}{value:9.2f} ms")
     return list(medians.values())
@@ -109,9 +102,8 @@ def signals(_):
         tables = [np.hstack(replay_signals(catalog, vectors, part)[0]) for part in parts]
         return np.concatenate(tables)[np.argsort(examples.source)]
 
-    started = time.perf_counter()
-    plain = dict(plain_signals(catalog, impressions, vectors, MINUTE))
-    plain_ms = 1000 * (time.perf_counter() - started)
+    plain, seconds = tools.timed(lambda: dict(plain_signals(catalog, impressions, vectors, MINUTE)))
+    plain_ms = 1000 * seconds
     np.testing.assert_allclose(
         compiled(), np.concatenate([plain[at] for at in sorted(plain)]), 1e-3, 1e-3
     )

@@ -1,3 +1,4 @@
+import asyncio
 import json
 import time
 from urllib.parse import quote
@@ -8,7 +9,7 @@ from hypothesis import strategies as st
 
 import broadsheet as bs
 from broadsheet import limits
-from broadsheet.serving.bodies import count_values
+from broadsheet.serving import bodies
 from broadsheet.serving.schemas import FeedAnswer, Results
 
 ITEMS = [f"n{number}" for number in range(1, 40)]
@@ -208,6 +209,43 @@ def test_bodies_that_are_too_large_too_deep_or_not_json(client):
     assert status(b'{"events": []}') == 200
 
 
+def test_a_stalled_body_and_too_much_at_once_are_refused(client, monkeypatch):
+    def status(*parts):
+        """Of a request whose body stops after these."""
+        waiting, sent = list(parts), []
+
+        async def receive():
+            if not waiting:
+                await asyncio.Future()
+            return {"type": "http.request", "body": waiting.pop(), "more_body": True}
+
+        async def send(message):
+            sent.append(message)
+
+        scope = {"type": "http", "method": "POST", "path": "/v1/events", "headers": []}
+        client.portal.call(client.app, scope, receive, send)
+        return sent[0]["status"]
+
+    monkeypatch.setattr(bodies, "_SECONDS", 0.01)
+    monkeypatch.setattr(bodies, "_BYTES_HELD", 5)
+    assert [status(b"{"), status(b"123", b"456"), status(b"12345")] == [408, 503, 408]
+    monkeypatch.setattr(limits, "OPEN_REQUESTS", 0)
+    assert status() == 503
+
+
+@pytest.mark.parametrize(
+    ("body", "status"),
+    [
+        ({"k": limits.PUBLIC_FEED_LENGTH + 1}, 422),
+        ({"history": ["n1"] * (limits.PUBLIC_HISTORY + 1)}, 422),
+        ({"history": ["x" * 4000] * 17}, 413),
+    ],
+)
+def test_the_public_scope_has_smaller_limits(start, body, status):
+    client = start(allow_origin=["https://news.example"])
+    assert client.post("/v1/public/recommend", json=body).status_code == status
+
+
 def test_a_body_of_countless_tiny_values_is_refused_unparsed(client):
     many, headers = b"{}," * limits.JSON_VALUES, {"content-type": "application/json"}
     for method, path in ("POST", "/v1/events"), ("PATCH", "/v1/items/n1"):
@@ -226,7 +264,7 @@ def test_values_are_counted_whatever_the_strings_hold(value):
         members = list(node.values()) if isinstance(node, dict) else node
         return 0 if isinstance(node, str) else max(len(members), 1) + sum(map(count, members))
 
-    assert count_values(json.dumps(value).encode()) == count(value)
+    assert bodies.count_values(json.dumps(value).encode()) == count(value)
 
 
 def test_metrics_name_routes_and_never_readers(client):

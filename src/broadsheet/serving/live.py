@@ -24,7 +24,7 @@ from broadsheet.errors import BroadsheetError
 from broadsheet.models import registry
 from broadsheet.recommender import storage, together
 from broadsheet.recommender.intake import numbered
-from broadsheet.recommender.rules import FeedRules
+from broadsheet.recommender.rules import FeedRules, rows_named
 from broadsheet.serving.settings import Settings
 from broadsheet.signals.activity import Activity
 
@@ -55,6 +55,7 @@ class LiveModel:
         self.ahead = False  # it holds changes that the store has lost
         self._store, self._window = store, settings.window
         self._saved_until = rec.activity.clock
+        self._public = bool(settings.allow_origin)
         self._reader_keys = np.zeros(0, np.int64)
         self._uncompacted = self._actions = self._rows_at_start = self._readers_at_start = 0
 
@@ -184,6 +185,10 @@ class LiveModel:
                     rules,
                     True,
                 )
+        if self._public:
+            rows_named(
+                rec.catalog, ["/"]
+            )  # the snippet names pages by URL, and each is parsed once
         rec.history("")
         click = {"item": names[0], "time": "2025-01-01", "impression": "1"}
         Activity().observe(numbered(rec.checked_events([click]), rec.model.context))
