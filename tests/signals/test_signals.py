@@ -1,3 +1,7 @@
+import copy
+import pickle
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -11,6 +15,7 @@ from broadsheet.signals.counter import SPANS, Counter
 from broadsheet.signals.current import CurrentItems
 from broadsheet.signals.oracle import plain_signals
 from broadsheet.signals.reader import within_lists
+from broadsheet.signals.shown import ShownLists
 
 
 @pytest.fixture(scope="module")
@@ -119,3 +124,82 @@ def test_ranks_within_a_list_share_ties():
     values = np.array([[3], [1], [1], [7], [5]], np.float32)
     found = within_lists(values, np.array([0, 4, 5]))
     assert found.tolist() == [[0.625, 0], [0.25, -2], [0.25, -2], [0.875, 4], [0.5, 0]]
+
+
+def counts_of(activity, keys, until, now):
+    return [counter.read(keys, until, now) for counter in (activity.views, activity.chances)]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_logs_count_as_their_definition_at_any_moment(seed):
+    """Three logs that interleave in time, one of them saved and restored, and live views."""
+    log = bs.simulate(users=20, items=30, impressions=400, days=3, candidates=5, seed=seed).log()
+    random, shown = np.random.default_rng(seed), log.impressions
+    piece = random.integers(4, size=len(shown))
+    activity = Activity()
+    activity.restore(absorbed(shown[piece == 0]).dump(), len(log.catalog))
+    activity.observe(shown[piece == 1].views())
+    activity.absorb(shown[piece == 2], MINUTE)
+    activity = copy.deepcopy(activity)
+    activity.absorb(shown[piece == 3], MINUTE)
+    keys = random.integers(len(log.catalog) + 2, size=500)
+    until = random.choice(np.append(shown.time, END_OF_TIME), 500) + random.integers(2, size=500)
+    now = np.minimum(until, shown.time.max()) + random.choice([-DAY, 0, HOUR], 500)
+    views, sizes = shown.views(), np.diff(shown.offsets)
+    counted = (views.item == keys[:, None]) & (views.time < until[:, None])
+    last = np.where(counted, views.time, NO_TIME).max(axis=1)
+    age = np.maximum(np.maximum(now, last)[:, None] - views.time, 0)
+    readings = counts_of(activity, keys, until, now)
+    for reading, weights in zip(readings, (1, np.repeat(1 / sizes, sizes)), strict=True):
+        expected = [(counted * weights * np.exp(-age / span)).sum(1) for span in SPANS.values()]
+        np.testing.assert_allclose(reading.levels.T, expected, 1e-4, 1e-6)
+        assert (reading.last == last).all()
+
+
+def test_compacting_a_log_away_keeps_later_counts(log):
+    activity, keys = absorbed(log.impressions), np.arange(len(log.catalog))
+    late = log.impressions[:1].views()
+    activity.observe(replace(late, time=late.time + 20 * DAY))
+    after = np.full(len(keys), activity.clock + 1)
+    before = counts_of(activity, keys, after, after)
+    activity.compact()
+    assert not activity.logs
+    assert len(activity.exposures) == len(activity.exposures.items) == len(late)
+    for old, new in zip(before, counts_of(activity, keys, after, after), strict=True):
+        np.testing.assert_allclose(new.levels, old.levels, 1e-6)
+
+
+def test_a_copy_and_its_original_take_views_apart(log):
+    first, second, third = (log.impressions[at : at + 1].views() for at in range(3))
+    original = absorbed(log.impressions[10:])
+    original.observe(first)  # which leaves spare room behind the shared articles
+    twin = copy.deepcopy(original)
+    twin.observe(second)
+    original.observe(third)
+    for activity, own, other in ((twin, second, third), (original, third, second)):
+        assert activity.exposures.known(ShownLists.of_views(own)).all()
+        assert not activity.exposures.known(ShownLists.of_views(other)).any()
+
+
+def test_a_forgotten_readers_lists_are_not_saved(log):
+    activity, user = absorbed(log.impressions), log.impressions.user[0]
+    activity.forget(user)
+    others = log.impressions[log.impressions.user != user]
+    assert sorted(activity.dump()["exposures"]["items"]) == sorted(others.item)
+
+
+def test_a_view_of_a_log_is_stored_in_a_few_bytes():
+    shown = bs.simulate(users=50, items=200, impressions=2000, candidates=40).log().impressions
+    activity, empty = absorbed(shown), absorbed(shown[:1])
+    assert len(pickle.dumps(activity)) - len(pickle.dumps(empty)) < 20 * len(shown.item)
+
+
+def test_negatives_are_articles_that_a_log_has_shown_lately():
+    simulation = bs.simulate(users=30, items=400, impressions=600, days=14, candidates=6)
+    log = bs.Log(items=simulation.items.drop("published"), events=simulation.events)
+    shown, views = log.impressions, log.impressions.views()
+    late = shown[shown.time > shown.time.min() + 3 * DAY]
+    current = CurrentItems(log.catalog, absorbed(shown))
+    drawn = current.sample(late.user, late.time, late.item[late.offsets[:-1]], 5, seed=0)
+    for time, row in zip(late.time, drawn, strict=True):
+        assert set(row) <= set(views.item[(views.time < time) & (views.time > time - 49 * HOUR)])

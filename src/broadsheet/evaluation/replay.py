@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from broadsheet import memory
 from broadsheet.data.clock import SECOND
 from broadsheet.data.impressions import UNLABELLED
 from broadsheet.data.log import Log
@@ -11,6 +12,10 @@ from broadsheet.errors import BroadsheetError
 from broadsheet.models.questions import Questions
 from broadsheet.recommender.measure import Novelty
 from broadsheet.recommender.recommender import Recommender
+from broadsheet.signals.activity import Activity
+
+# The log over the model's rows, what is absorbed of it, and the index of its views.
+_ROOM_TO_REPLAY = 3
 
 
 @dataclass(frozen=True)
@@ -44,6 +49,11 @@ class Replay:
             if not 0 <= feedback_delay <= 1e9:
                 raise BroadsheetError("--feedback-delay is a number of seconds, 0 or more.")
             protocol = replace(protocol, delay=round(feedback_delay * SECOND))
+        memory.require(
+            (1 if frozen else _ROOM_TO_REPLAY) * Activity.size_for(log.impressions),
+            f"Replaying {log.source}",
+            "Use a shorter log." if frozen else "Use a shorter log, or --frozen.",
+        )
         rec = rec.copy()
         impressions = rec.adopt(log)
         novelty = Novelty.of(rec.activity, rec.model.context)

@@ -33,6 +33,8 @@ class Config(BaseModel):
     """The same seed and thread count give the same model."""
     validation: float = Field(0.1, ge=0, le=0.5)
     """The newest share of the log, on which settings are chosen."""
+    max_impressions: int | None = Field(None, ge=1)
+    """Use only this many of the newest lists, clicks or votes, to save memory and time."""
     refit: bool = False
     """Once the settings are chosen, learn again from the whole log."""
     feedback_delay: float = Field(60, ge=0, le=1e9)

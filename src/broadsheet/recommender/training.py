@@ -4,8 +4,11 @@ import copy
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from broadsheet import memory
 from broadsheet.data.clock import NO_TIME, SECOND
-from broadsheet.data.impressions import UNLABELLED
+from broadsheet.data.impressions import UNLABELLED, Impressions
 from broadsheet.data.log import Log
 from broadsheet.errors import BroadsheetError
 from broadsheet.models import registry
@@ -17,8 +20,12 @@ from broadsheet.progress import note
 from broadsheet.recommender.intake import refuse_far_future
 from broadsheet.recommender.measure import Novelty, judge, result_of
 from broadsheet.recommender.recommender import Facts, Recommender
+from broadsheet.signals.activity import Activity
 from broadsheet.signals.ages import usual_max_age
 from broadsheet.text.vectors import TextVectors
+
+# The whole log, the part that is learned from, its queries, and the past that validation sees.
+_COPIES_OF_THE_PAST = 4
 
 
 def train(
@@ -37,6 +44,8 @@ def train(
     kind, config = resolve(model, preset, settings)
     _check_labels(log)
     refuse_far_future(log.impressions.time, NO_TIME, log.source)
+    impressions = _newest(log.impressions, config.max_impressions)
+    _check_memory(impressions)
     catalog = copy.deepcopy(log.catalog)
     device = getattr(config, "device", "auto")
     text = TextVectors(catalog, device=device)
@@ -45,13 +54,13 @@ def train(
     context = Context(catalog, copy.deepcopy(log.readers), text)
     protocol = Protocol(round(config.feedback_delay * SECOND), kind.live_history)
     folder = None if checkpoints is None else Path(checkpoints)
-    whole = TrainingData.of(catalog, log.impressions, protocol, log.knowledge, folder)
+    whole = TrainingData.of(catalog, impressions, protocol, log.knowledge, folder)
     data = whole.split(config.validation, config.seed)
 
     fitted, baseline = kind(config, context), Popular(PopularConfig(), context)
     fitted.fit(data)
     baseline.fit(data)
-    facts = Facts(usual_max_age(catalog, log.impressions), log.like_from, preset=preset)
+    facts = Facts(usual_max_age(catalog, impressions), log.like_from, preset=preset)
     facts.impressions = len(log.impressions)
     facts.read_options = log.options.model_dump(exclude_defaults=True)
     if len(data.held) and len(data.validation):
@@ -75,6 +84,22 @@ def resolve(
     else:
         kind = registry.model_type(model) if isinstance(model, str) else model
     return kind, registry.configure(kind, preset, settings)
+
+
+def _newest(impressions: Impressions, most: int | None) -> Impressions:
+    if most is None or most >= len(impressions):
+        return impressions
+    return impressions[np.sort(np.argsort(impressions.time, kind="stable")[-most:])]
+
+
+def _check_memory(impressions: Impressions) -> None:
+    needed = _COPIES_OF_THE_PAST * Activity.size_for(impressions)
+    fitting = int(0.8 * len(impressions) * memory.available() / max(needed, 1))
+    memory.require(
+        needed,
+        f"Training on {len(impressions):,} impressions",
+        f"Use the newest ones only, with --set max_impressions={max(fitting, 1)}.",
+    )
 
 
 def _check_labels(log: Log) -> None:

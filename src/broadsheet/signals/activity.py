@@ -19,12 +19,13 @@ from broadsheet.data.impressions import (
     SHOWN,
     Events,
     Impressions,
+    Kind,
 )
 from broadsheet.signals import repeats
 from broadsheet.signals.counter import Counter
 from broadsheet.signals.exposures import Exposures
-from broadsheet.signals.lists import Lists
 from broadsheet.signals.logged import AS_CHANCE, AS_VIEW, LoggedViews, ViewCounter
+from broadsheet.signals.shown import ShownLists
 from broadsheet.signals.timelines import Timelines
 
 # Keys of the `site` counter.
@@ -55,6 +56,13 @@ class Activity:
     def __len__(self) -> int:
         """How many clicks, votes and views are held."""
         return int(self.histories.length.sum()) + len(self.exposures)
+
+    @staticmethod
+    def size_for(impressions: Impressions) -> int:
+        """About how many bytes it takes to absorb a log."""
+        lists = int(np.count_nonzero(impressions.kind == Kind.LIST))
+        actions = len(impressions) - lists + int(np.count_nonzero(impressions.label == 1))
+        return 4 * len(impressions.item) + 50 * (lists + actions) + impressions.supplied.nbytes
 
     def history(self, users: Array, until: Array) -> History:
         keys = np.where(users < 0, -1, users + 1)
@@ -92,7 +100,7 @@ class Activity:
     def absorb(self, impressions: Impressions, delay: int) -> None:
         """Take in a log. What is here already counts once."""
         self.absorb_histories(impressions, delay)
-        lists = Lists.of_log(impressions)
+        lists = ShownLists.of_log(impressions)
         lists = lists.only(~self.exposures.known(lists))
         if len(continued := np.unique(self.exposures.pieces(lists)[1])):
             self._add_views(lists[continued])
@@ -138,10 +146,10 @@ class Activity:
             views = events[order]
             instant = np.where(views.impression == 0, views.time, 0)
             new = repeats.last_of_equals(views.user, views.item, views.impression, instant)
-            new &= ~self.exposures.known(Lists.of_views(views))
+            new &= ~self.exposures.known(ShownLists.of_views(views))
             views = views[new | (certain[order] & (views.impression == 0))]
             order = np.lexsort((views.impression, views.time, views.user))
-            self._add_views(Lists.of_views(views[order]))
+            self._add_views(ShownLists.of_views(views[order]))
         if not shown.all():
             actions = events[~shown]
             new = repeats.last_of_equals(actions.user, actions.item, actions.action, actions.time)
@@ -196,7 +204,7 @@ class Activity:
         counters = {name: getattr(self, name).timelines for name in _COUNTERS}
         return {"histories": self.histories, "exposures": self.exposures, **counters}
 
-    def _add_log(self, lists: Lists) -> None:
+    def _add_log(self, lists: ShownLists) -> None:
         """New lists, in time order."""
         if len(lists):
             self.logs.append(LoggedViews(lists.time, lists.offsets, lists.item))
@@ -205,7 +213,7 @@ class Activity:
             self.chances.add_totals(*totals)
             self._add_exposures(lists, lists.time)
 
-    def _add_views(self, lists: Lists) -> None:
+    def _add_views(self, lists: ShownLists) -> None:
         if not len(lists):
             return
         # A list that arrives in pieces takes chances back from the articles that came first.
@@ -217,7 +225,7 @@ class Activity:
         self.views.add(lists.item, times)
         self._add_exposures(lists, lists.time[had == 0])
 
-    def _add_exposures(self, lists: Lists, begun: Array) -> None:
+    def _add_exposures(self, lists: ShownLists, begun: Array) -> None:
         self.exposures.add(lists)
         self._tally(VIEWS, lists.time, lists.sizes)
         self._tally(LISTS, begun)

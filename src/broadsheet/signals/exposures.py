@@ -9,7 +9,7 @@ from broadsheet.arrays import Array, grown, offsets_of, owners, spans
 from broadsheet.compiled import kernel
 from broadsheet.data.clock import DAY
 from broadsheet.data.compact import taken_segments
-from broadsheet.signals.lists import Lists
+from broadsheet.signals.shown import ShownLists
 from broadsheet.signals.timelines import Timelines, first_at_or_after
 
 # A list has the articles `items[start:start + size]`.
@@ -35,7 +35,7 @@ class Exposures:
         twin.lists, twin.items = copy.deepcopy(self.lists), self.items[: self._used]
         return twin
 
-    def add(self, new: Lists) -> None:
+    def add(self, new: ShownLists) -> None:
         entries = np.zeros(len(new), LIST)
         entries["time"], entries["impression"] = new.time, new.impression
         entries["start"], entries["size"] = self._used + new.offsets[:-1], new.sizes
@@ -47,14 +47,14 @@ class Exposures:
             self.items = new.item.astype(np.int32, copy=False)
         self._used += len(new.item)
 
-    def known(self, new: Lists) -> Array:
+    def known(self, new: ShownLists) -> Array:
         """A mask of views: the same reader and item, at the same time or in the same impression."""
         lines, heads = self.lists, (new.user + 1, new.time, new.impression)
         return _known(
             lines.entries, lines.start, lines.length, self.items, *heads, new.offsets, new.item
         )
 
-    def pieces(self, new: Lists) -> tuple[Array, Array]:
+    def pieces(self, new: ShownLists) -> tuple[Array, Array]:
         """The articles that arrived earlier as part of these very lists, and the list of each."""
         low, high = (self.lists.before(new.user + 1, new.time + end)[1] for end in (0, 1))
         positions, offsets = spans(low, high)

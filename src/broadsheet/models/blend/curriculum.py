@@ -1,5 +1,7 @@
 """What the rankers learn from: later queries, fresh and aged, with retrieved negatives."""
 
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -15,7 +17,9 @@ from broadsheet.models.blend.features import with_list_columns
 from broadsheet.models.examples import Examples
 from broadsheet.models.training_data import TrainingData
 from broadsheet.progress import track
-from broadsheet.retrieval.eligibility import eligible_rows
+from broadsheet.retrieval.candidates import CANDIDATES, Retriever
+from broadsheet.retrieval.eligibility import eligible_rows, unread
+from broadsheet.retrieval.lists import Lists
 from broadsheet.signals.ages import usual_max_age
 
 if TYPE_CHECKING:
@@ -25,6 +29,7 @@ RETRIEVED_NEGATIVES = 28
 _UNRETRIEVED_NEGATIVES = 2
 _LOGGED_NEGATIVES = 10
 _MOST_RETRIEVALS = 5000
+_MOST_ARTICLES_CHARTED = 30_000_000
 _FEEDS_JUDGED = 150
 
 
@@ -97,8 +102,9 @@ class Curriculum:
         for one in self._fresh_and_aged(examples, copies):
             clicked = np.flatnonzero(segment_sums(one.label == 1, one.batch.offsets))
             negatives = np.full((len(clicked), RETRIEVED_NEGATIVES), -1, np.int32)
-            for at, query in enumerate(track(clicked, "Retrieving negatives")):
-                found = self._unshown(one.batch[np.array([query])])
+            retrievals = self._retrievals(one.batch[clicked])
+            for at, eligible, rows in track(retrievals, "Retrieving negatives", len(clicked)):
+                found = self._unshown(one.batch[clicked[at : at + 1]], eligible, rows)
                 negatives[at, : len(found)] = found
             wide = one.extended(clicked, negatives)
             place = (
@@ -114,12 +120,12 @@ class Curriculum:
         clicks = segment_sums(examples.label == 1, batch.offsets)
         count = min(_FEEDS_JUDGED, np.count_nonzero(clicks) // 2)
         queries = np.sort(self._random.permutation(np.flatnonzero(clicks))[:count])
+        retrieved = {at: rows for at, _, rows in self._retrievals(batch[queries])}
         items, labels = [batch.items[:0]], [np.zeros(0, bool)]
-        for query in queries:
-            one = batch[np.array([query])]
-            items.append(self._blend.retrieve(one, self._eligible(one)))
-            wanted = examples.label[batch.offsets[query] : batch.offsets[query + 1]] == 1
-            labels.append(np.isin(items[-1], one.items[wanted]))
+        for at, query in enumerate(queries):
+            own = slice(batch.offsets[query], batch.offsets[query + 1])
+            items.append(retrieved[at])
+            labels.append(np.isin(items[-1], batch.items[own][examples.label[own] == 1]))
         lengths = np.array([len(found) for found in items[1:]], np.int64)
         table = self._table(batch[queries].with_items(np.concatenate(items), lengths))
         return Feeds(Sample(table, np.concatenate(labels), offsets_of(lengths)), clicks[queries])
@@ -156,17 +162,32 @@ class Curriculum:
             (examples.label == 1) | (self._random.random(len(batch.items)) < share[batch.owner])
         )
 
-    def _eligible(self, query: Batch) -> Array:
-        read = query.history.touched(0)
-        return eligible_rows(self._catalog, int(query.time[0]), self._max_age, read)
+    def _retrievals(self, batch: Batch) -> Iterator[tuple[int, Array, Array]]:
+        """Each query's number, the rows that are eligible for it, and those that are retrieved.
 
-    def _unshown(self, query: Batch) -> Array:
+        In a large catalogue, neighbours in time share the charts of the earliest, to save work.
+        """
+        catalog, nearest = self._catalog, self._blend.context.nearest
+        share = math.ceil(max(len(batch) * len(catalog), 1) / _MOST_ARTICLES_CHARTED)
+        for rank, at in enumerate(np.argsort(batch.clicks_until, kind="stable").tolist()):
+            now, read = int(batch.time[at]), batch.history.touched(at)
+            current = eligible_rows(catalog, now, self._max_age)
+            if rank % share == 0:
+                until = int(batch.clicks_until[at])
+                retriever = Retriever(nearest, batch.activity, current, now, until)
+            rows = current
+            if len(current) > CANDIDATES:
+                rows = retriever.retrieve(batch.history[at : at + 1], Lists.of(read)).rows
+                rows = rows[current.take(np.searchsorted(current, rows), mode="clip") == rows]
+            yield at, current, unread(catalog, rows, read)
+
+    def _unshown(self, query: Batch, eligible: Array, retrieved: Array) -> Array:
         """Mostly retrieved articles. A few others show that a click is not always retrieved."""
-        eligible = self._eligible(query)
-        if not len(eligible):
-            return eligible
-        retrieved = self._random.permutation(self._blend.retrieve(query, eligible))
+        if not len(retrieved):
+            return retrieved
+        retrieved = self._random.permutation(retrieved)
         others = self._random.choice(eligible, _UNRETRIEVED_NEGATIVES)
+        others = unread(self._catalog, others, query.history.touched(0))
         drawn = self._random.permutation(
             np.union1d(retrieved[: RETRIEVED_NEGATIVES - len(others)], others)
         )

@@ -142,7 +142,7 @@ class Blend(Model[BlendConfig]):
         self.taste = Taste(self.context, saved["taste"])
         self.open_ranker = Forest(saved["open_ranker"], len(features.NAMES))
         self.list_ranker, self.vote_ranker = (
-            None if (text := saved.get(name)) is None else Forest(text, len(columns))
+            None if (text := saved[name]) is None else Forest(text, len(columns))
             for name, columns in (
                 ("list_ranker", features.LIST_NAMES),
                 ("vote_ranker", features.NAMES),

@@ -10,7 +10,7 @@ from broadsheet.data.impressions import Events, Impressions, Kind, impression_ta
 
 
 @dataclass(frozen=True)
-class Lists:
+class ShownLists:
     """List `i` has the articles `item[offsets[i]:offsets[i + 1]]`."""
 
     user: Array
@@ -20,13 +20,13 @@ class Lists:
     item: Array
 
     @classmethod
-    def of_views(cls, views: Events) -> "Lists":
+    def of_views(cls, views: Events) -> "ShownLists":
         """The views of one list must stand together."""
         single = np.arange(len(views) + 1)
         return cls(views.user, views.time, views.impression, single, views.item)._joined()
 
     @classmethod
-    def of_log(cls, log: Impressions) -> "Lists":
+    def of_log(cls, log: Impressions) -> "ShownLists":
         """In time order, and in arrays of their own."""
         every = cls(log.user, log.time, impression_tags(log.id), log.offsets, log.item)
         shown = np.flatnonzero((log.kind == Kind.LIST) & (every.sizes > 0))
@@ -36,27 +36,27 @@ class Lists:
     def __len__(self) -> int:
         return len(self.user)
 
-    def __getitem__(self, index: Array) -> "Lists":
+    def __getitem__(self, index: Array) -> "ShownLists":
         first, last = self.offsets[:-1][index], self.offsets[1:][index]
         heads = (self.user[index], self.time[index], self.impression[index])
-        return Lists(*heads, offsets_of(last - first), taken_segments(self.item, first, last))
+        return ShownLists(*heads, offsets_of(last - first), taken_segments(self.item, first, last))
 
     @property
     def sizes(self) -> Array:
         return np.diff(self.offsets)
 
-    def only(self, views: Array) -> "Lists":
+    def only(self, views: Array) -> "ShownLists":
         """With the views of a mask, and without the lists that have none left."""
         if views.all():
             return self
         sizes = segment_sums(views, self.offsets)
         heads = (self.user[sizes > 0], self.time[sizes > 0], self.impression[sizes > 0])
-        return Lists(*heads, offsets_of(sizes[sizes > 0]), self.item[views])
+        return ShownLists(*heads, offsets_of(sizes[sizes > 0]), self.item[views])
 
-    def _joined(self) -> "Lists":
+    def _joined(self) -> "ShownLists":
         """What shares a reader, a time and a tag is one list."""
         if len(self) < 2:
             return self
         runs = run_offsets(self.user, self.time, self.impression)
         heads = (self.user[runs[:-1]], self.time[runs[:-1]], self.impression[runs[:-1]])
-        return Lists(*heads, self.offsets[runs], self.item)
+        return ShownLists(*heads, self.offsets[runs], self.item)
