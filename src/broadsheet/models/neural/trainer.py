@@ -82,7 +82,9 @@ class Trainer:
             note(f"Resuming from step {self.progress.step:,}.")
         if not self.progress.finished:
             train = self._on_workers if executor.current().remote else self._here
-            for _ in track(train(total, checkpoint), "Training", total - self.progress.step):
+            steps, left = train(total, checkpoint), total - self.progress.step
+            next(steps)  # it includes the workers' start, which would spoil the time left
+            for _ in track(steps, "Training", left - 1):
                 pass
         self._updates.swap_average()
         for weight, best in zip(self._updates.weights, self._best, strict=bool(self._best)):
