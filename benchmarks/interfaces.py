@@ -54,7 +54,9 @@ def python_job(name, folder, options):
     import polars as pl
 
     import broadsheet as bs
-    from broadsheet.evaluation.topic_report import model_topics
+    from broadsheet.evaluation.topic_report import text_topics
+    from broadsheet.text.counts import WordCounter
+    from broadsheet.topics import LDA
 
     logging.getLogger("broadsheet").setLevel(logging.ERROR)
     if name == "floor":
@@ -71,7 +73,7 @@ def python_job(name, folder, options):
             "load": partial(bs.load, folder / options.model),
             "evaluate": partial(bs.evaluate, rec, later),
             "predict": partial(bs.predict, rec, log),
-            "topics": partial(model_topics, rec),
+            "topics": partial(text_topics, log.catalog, LDA(20, sweeps=200), WordCounter()),
         }[name]
     started = time.process_time()
     job()
@@ -86,7 +88,7 @@ def jobs(folder, options):
         "load": None,
         "evaluate": ("evaluate", model, log),
         "predict": ("predict", model, log, "--out", folder / "scores.parquet"),
-        "topics": ("topics", model),
+        "topics": ("topics", log, "--topics", 20, "--sweeps", 200),
     }
     row("CPU seconds", "Python", "Command", "Its peak GB")
     row("Polars reads the files", f"{tools.alone(python_job, 'floor', folder, options).result:.3f}")

@@ -9,6 +9,7 @@ import resource
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
@@ -59,18 +60,23 @@ def run(*command, env=None, quiet=False):
     Linux counts its peak from this process's, so call it before this one has grown.
     """
     started, command = time.perf_counter(), list(map(str, command))
-    with subprocess.Popen(
-        command,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL if quiet else None,
-        env=os.environ | (env or {}),
-        text=True,
-    ) as process:
+    with (
+        tempfile.TemporaryFile("w+") as notes,
+        subprocess.Popen(
+            command,
+            stdout=subprocess.PIPE,
+            stderr=notes if quiet else None,
+            env=os.environ | (env or {}),
+            text=True,
+        ) as process,
+    ):
         output = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
         process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        raise SystemExit(f"Exit {process.returncode} from: {' '.join(command)}")
+        if process.returncode:
+            notes.seek(0)
+            failed = f"Exit {process.returncode} from: {' '.join(command)}"
+            raise SystemExit(notes.read()[-2000:] + failed)
     seconds = time.perf_counter() - started
     return Measured(output, seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 2**20)
 
