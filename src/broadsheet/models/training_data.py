@@ -112,6 +112,11 @@ class TrainingData:
         examples = single.merged(np.flatnonzero(~voted | (place % length == 0)))
         return _with_other_events_as_history(examples) if untimed.any() else examples
 
+    def release(self) -> None:
+        """Give back the memory of the queries made so far. They are made again if asked for."""
+        for name in ("examples", "questions", "validation"):
+            vars(self).pop(name, None)
+
     def negatives(self, batch: Batch, own: Array, count: int, seed: int) -> Array:
         """For each query, `count` current articles that are unread and not `own`; -1 pads."""
         return self._current.sample(batch.user, moments(batch), own, count, seed)

@@ -46,24 +46,21 @@ def fit(blend: "Blend", data: TrainingData) -> Material | None:
     # A click alone comes with a hundred negatives, most of which are then dropped.
     alone = (earlier.held.kind == Kind.CLICK).any()
     later = earlier.held_questions(config.ranker_rows * (2 if alone else 1)).examples()
-    del earlier  # with its own copy of the past
+    del earlier  # it holds its own copy of the past, as `later` does
     curriculum = Curriculum(blend, data)
-    logged = curriculum.logged(data.validation)
-    booster = _anchored(blend, logged)
-
-    samples: dict[Kind, tuple[Sample, Sample]] = {}
-    if (later.kind == Kind.LIST).any():
-        samples[Kind.LIST] = (
-            curriculum.lists(later, config.ranker_rows),
-            curriculum.lists(data.validation),
-        )
-    if (later.kind == Kind.VOTE).any():
-        samples[Kind.VOTE] = (
-            curriculum.votes(later, config.ranker_rows),
-            curriculum.votes(data.validation),
-        )
+    makers = {Kind.LIST: curriculum.lists, Kind.VOTE: curriculum.votes}
+    learned = {
+        kind: make(later, config.ranker_rows)
+        for kind, make in makers.items()
+        if (later.kind == kind).any()
+    }
     unshown = curriculum.open(later, config.ranker_rows)
     commonest = Kind(int(np.bincount(later.kind, minlength=len(Kind)).argmax()))
+    del later
+
+    samples = {kind: (sample, makers[kind](data.validation)) for kind, sample in learned.items()}
+    logged = curriculum.logged(data.validation)
+    booster = _anchored(blend, logged)
     trial = samples.get(commonest) or (unshown.with_negatives(0), logged)
     booster = _without_idle_parts(blend, booster, *trial)
     if not voted and trial[0].contests >= _ENOUGH_TO_START_FREE:

@@ -59,6 +59,7 @@ class Blend(Model[BlendConfig]):
         inner = inner if (inner.impressions.label == 1).any() else data.split(0)
         for part in self.parts.values():
             part.fit(inner)
+            inner.release()
 
     def refit(self, data: TrainingData) -> None:
         if self._material is not None and self.list_ranker is not None:
@@ -172,4 +173,5 @@ class Blend(Model[BlendConfig]):
     def _refit_parts(self, data: TrainingData) -> None:
         for part in self.parts.values():
             part.refit(data)
+            data.release()
         self.taste = Taste.fit(self.context, data)

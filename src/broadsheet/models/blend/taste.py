@@ -14,6 +14,7 @@ from broadsheet.signals.coreading import reading_axes, with_categories
 _WIDTH = 48
 _MOST_CATEGORIES = 200
 _PRIOR_CLICKS = 20
+_ROWS_AT_ONCE = 16_384
 
 
 class Taste:
@@ -54,7 +55,9 @@ class Taste:
     def vectors(self) -> Array:
         if self._done < (size := len(self._context.catalog)):
             self._vectors = grown(self._vectors, size)
-            self._vectors[self._done : size] = self._project(np.arange(self._done, size))
+            for first in range(self._done, size, _ROWS_AT_ONCE):
+                rows = np.arange(first, min(first + _ROWS_AT_ONCE, size))
+                self._vectors[rows] = self._project(rows)
             self._done = size
         return self._vectors
 
