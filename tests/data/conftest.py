@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 
+from broadsheet.data import compact, repeats
 from broadsheet.data.clock import NO_TIME, SECOND
+from broadsheet.data.formats import parquet, table, text
 from broadsheet.data.impressions import Kind
 
 
@@ -40,6 +42,20 @@ def supplied():
         ]
 
     return spell
+
+
+@pytest.fixture
+def tiny_blocks(monkeypatch):
+    """Call it to make every kind of block a few rows long."""
+
+    def shrink(text_bytes=300):
+        monkeypatch.setattr(text, "BLOCK_BYTES", text_bytes)
+        monkeypatch.setattr(parquet, "_VALUES_PER_BLOCK", 200)
+        monkeypatch.setattr(table, "_ROWS_PER_BLOCK", 70)
+        monkeypatch.setattr(compact, "BLOCK", 16)
+        monkeypatch.setattr(repeats, "_ROWS_COMPARED_AT_ONCE", 8)
+
+    return shrink
 
 
 @pytest.fixture

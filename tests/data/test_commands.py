@@ -14,9 +14,10 @@ def run(*arguments):
 
 @pytest.mark.parametrize("layout", ["tables", "mind"])
 def test_inspect_finds_what_simulate_wrote(tmp_path, layout):
-    sizes = ["--users", 5, "--items", 30, "--impressions", 80]
+    sizes = ["--users", 5, "--items", 30, "--impressions", 80, "--candidates", 2]
     assert "simulated" in run("simulate", tmp_path / "log", "--format", layout, *sizes)
     summary = json.loads(run("inspect", tmp_path / "log", "--json"))
+    assert 160 <= summary["candidates"] <= 240
     assert [summary[key] for key in ("layout", "users", "items", "impressions")] == [
         layout,
         5,

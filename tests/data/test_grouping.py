@@ -102,7 +102,7 @@ def slowly_grouped(events):
     for user, item, event, time in events:
         if event == "shown":
             lists.setdefault((user, time), {})[item] = 0
-    for user, item, event, time in events:
+    for user, item, event, time in sorted(events, key=lambda event: event[3]):
         seen = [t for (u, t), items in lists.items() if u == user and items.get(item) in (0, 1)]
         seen = [t for t in seen if time - 1800 <= t <= time]
         if event == "click" and seen:
@@ -124,8 +124,11 @@ def unordered(rows):
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_grouping_agrees_with_plain_loops(spelt, seed):
+def test_grouping_agrees_with_plain_loops(spelt, tiny_blocks, seed):
     events = random_events(seed)
+    if seed % 2:
+        tiny_blocks()
+        random.Random(seed).shuffle(events)
     log = log_of(*events)
     assert unordered(spelt(log)) == slowly_grouped(events)
     assert (log.impressions.lag >= 0).all()
@@ -133,7 +136,9 @@ def test_grouping_agrees_with_plain_loops(spelt, seed):
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_overlapping_exports_give_the_whole_log(spelt, seed):
+def test_overlapping_exports_give_the_whole_log(spelt, tiny_blocks, seed):
+    if seed % 2:
+        tiny_blocks()
     draw = random.Random(seed)
     events = []
     for visit in range(30):
@@ -158,3 +163,17 @@ def test_an_event_id_counts_once_across_sources(spelt):
     second = log_of(("u", "a", "click", 9000, None, "e2"), ("u", "b", "click", 9001, None, "e3"))
     assert [row[-1] for row in spelt(Log.concat([first, second]))] == ["a-1", "b-1"]
     assert spelt(Log.concat(second.split(0.5))) == spelt(second)
+
+
+def test_a_click_hours_after_its_list_keeps_its_time():
+    log = log_of(("u", "a", "shown", 1, "1"), ("u", "a", "click", 90_000, "1"))
+    assert log.impressions.actions()[0].time.tolist() == [90_000 * SECOND]
+
+
+def test_interleaved_lists_keep_their_input_order_through_a_merge(tiny_blocks):
+    tiny_blocks()
+    rows = [(f"u{at % 7}", "abcde"[at // 7], "shown", 5) for at in range(35)]
+    merged = Log.concat([log_of(*rows), log_of(("v", "a", "click", 9))]).impressions
+    assert not merged.in_input_order
+    in_order = merged.item[np.argsort(merged.position)]
+    assert in_order.tolist() == [at // 7 for at in range(35)] + [0]

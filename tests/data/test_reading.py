@@ -70,3 +70,32 @@ def test_an_archive_that_swells_is_refused_before_unpacking(tmp_path):
         packed.writestr("items.csv", bytes(limits.ROW_BYTES + 1))
     with pytest.raises(BroadsheetError, match="would unpack to"):
         read(tmp_path / "log.zip")
+
+
+@pytest.fixture
+def exports(write):
+    return write(
+        {
+            "old/items.csv": "item,title,url\na,First,https://x.example/a\n",
+            "old/events.csv": "user,item,time\nu,a,28.12.2024\n",
+            "today/events.csv": "user,item,time\nv,x.example/a?utm_source=m,03.01.2025\n",
+        }
+    )
+
+
+@pytest.mark.parametrize("order", [("old", "today"), ("today", "old")])
+def test_events_may_name_the_articles_of_another_source(exports, order):
+    log = read(*(exports / name for name in order))
+    assert (log.catalog.ids.names, log.summary()["clicks"]) == (["a"], 2)
+    assert log.summary()["last_time"].startswith("2025-01-03")
+
+
+def test_a_later_export_is_read_with_the_articles_and_day_order_of_the_first(exports, spelt):
+    old = read(exports / "old")
+    today = read(exports / "today", known=old.catalog, **old.options.model_dump())
+    assert spelt(today) == [(None, "v", 1735862400, "click", "a-1")]
+
+
+def test_tables_under_other_names_are_listed(write):
+    with pytest.raises(BroadsheetError, match=r"'articles.csv', 'views.csv'.*events\.csv"):
+        read(write({"articles.csv": ITEMS, "views.csv": EVENTS}))

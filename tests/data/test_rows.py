@@ -124,3 +124,14 @@ def test_typed_columns_give_what_their_values_give(field, cells):
     options = ReadOptions.of(values={"like": True, "dislike": False})
     long = parse_events(pl.concat([frame] * 30), options=options)
     assert long.tail(3).equals(parse_events(frame.to_dicts(), options=options))
+
+
+@pytest.mark.parametrize("repeats", [1, 30])
+def test_width_full_stops_and_no_break_spaces_change_nothing(repeats):
+    cells = {
+        "item": "a",
+        "title": "10\u00a0km",
+        "category": ["art", "art", "art.", "ａｒｔ"] * repeats,
+    }
+    parsed = parse_items(pl.DataFrame(cells))
+    assert parsed.select("title", "category").unique().rows() == [("10 km", "art")]

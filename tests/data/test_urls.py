@@ -1,8 +1,10 @@
 import polars as pl
 import pytest
 
+from broadsheet.data.catalog import Catalog
 from broadsheet.data.log import Log
-from broadsheet.data.rows import parse_items, resolve_urls
+from broadsheet.data.rows import parse_items
+from broadsheet.data.urls import aliases, resolve_urls
 
 URLS = {
     "a": "https://x.example/story/",
@@ -42,3 +44,14 @@ def test_an_article_added_later_is_found(catalog):
     assert resolved("x.example/new", catalog) == "x.example/new"
     catalog.upsert(parse_items([{"item": "d", "title": "d", "url": "https://x.example/new"}]))
     assert resolved("x.example/new", catalog) == "d"
+
+
+def test_urls_follow_the_catalogue_as_it_changes():
+    def put(item, url):
+        catalog.upsert(pl.DataFrame({"item": [item], "url": [url]}))
+        return aliases(["x.example/1", "x.example/2", "/1"], catalog)
+
+    catalog = Catalog()
+    assert put("a", "x.example/1") == {"x.example/1": "a", "/1": "a"}
+    assert put("b", "y.example/1") == {"x.example/1": "a"}
+    assert put("a", "x.example/2") == {"x.example/2": "a", "/1": "b"}

@@ -58,7 +58,10 @@ def parse_items(rows: Rows, *, options: ReadOptions = _DEFAULTS) -> pl.DataFrame
         _required_ids(table, "item"),
         times(table, "published", options.day_order, options.time_zone),
         *(cells.texts(table, field) for field in (*TEXT_FIELDS, "url")),
-        *(cells.in_one_case(table.convert(field, cells.label, pl.String())) for field in _LABELS),
+        *(
+            cells.in_one_spelling(table.convert(field, cells.label, pl.String()))
+            for field in _LABELS
+        ),
         *entities(table),
     ]
     by_name = {column.name: column for column in columns}

@@ -5,9 +5,10 @@ from collections.abc import Iterable
 from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 from weakref import WeakKeyDictionary
 
+import numpy as np
 import polars as pl
 
-from broadsheet.data.catalog import Catalog
+from broadsheet.data.catalog import Article, Catalog
 
 _TRACKING = re.compile(
     r"(utm|mc|pk|mtm|hsa|at|ns|wt)[_.].*|.*clid|[gw]braid|igshid|mkt_tok|_ga|_gl|_hs(enc|mi)"
@@ -33,24 +34,31 @@ class _Pages:
     """The catalogue's rows by URL, kept up to date without parsing any URL twice."""
 
     def __init__(self) -> None:
-        self.revision = -1
-        self.canonical: dict[str, str] = {}
         self.rows: dict[str, int] = {}
+        self._revision = -1
+        self._articles: list[Article] = []
+        self._listed = np.zeros(0, bool)
+        self._canonical: dict[str, str] = {}
 
     def refresh(self, catalog: Catalog) -> None:
-        if self.revision == catalog.revision:
+        if self._revision == catalog.revision:
             return
-        rows: dict[str, int] = {}
-        canonical = {}
-        for row in catalog.listed.nonzero()[0].tolist():
+        first, parsed = len(self._articles), self._canonical
+        if (
+            catalog.articles[:first] != self._articles
+            or (catalog.listed[:first] != self._listed).any()
+        ):
+            first, self.rows, self._canonical = 0, {}, {}
+        for row in (np.flatnonzero(catalog.listed[first:]) + first).tolist():
             name = catalog.ids.names[row]
             if url := catalog.articles[row].url or ("://" in name and name):
-                page = canonical[url] = self.canonical.get(url) or canonical_url(url)
-                rows[page] = row
+                page = self._canonical[url] = parsed.get(url) or canonical_url(url)
+                self.rows[page] = row
                 # Analytics tools often keep only the path, which will do if one article has it.
                 if (slash := page.find("/")) > 0:
-                    rows[page[slash:]] = _AMBIGUOUS if page[slash:] in rows else row
-        self.rows, self.canonical, self.revision = rows, canonical, catalog.revision
+                    self.rows[page[slash:]] = _AMBIGUOUS if page[slash:] in self.rows else row
+        self._articles, self._listed = list(catalog.articles), catalog.listed.copy()
+        self._revision = catalog.revision
 
 
 _pages: WeakKeyDictionary[Catalog, _Pages] = WeakKeyDictionary()

@@ -94,3 +94,34 @@ def test_a_missing_column_or_uneven_history_is_named(log_of):
         log_of(BEHAVIORS.drop("user_id"))
     with pytest.raises(BroadsheetError, match=r"history\.parquet, row 1: .* differ in length"):
         log_of(history=HISTORY.with_columns(pl.col("article_id_fixed").list.head(1)))
+
+
+def test_columns_that_are_known_only_later_are_never_read(write, log_of, spelt):
+    def with_future(frame):
+        names = "total_inviews total_pageviews total_read_time next_read_time read_time"
+        names += " next_scroll_percentage scroll_percentage"
+        return frame.with_columns(pl.lit(987_654).alias(name) for name in names.split())
+
+    plain = log_of()
+    files = {"articles.parquet": ARTICLES, "train/behaviors.parquet": BEHAVIORS}
+    log = read(write({name: with_future(frame) for name, frame in files.items()}) / "train")
+    assert spelt(log) == spelt(plain)
+    assert log.catalog.to_frame().equals(plain.catalog.to_frame())
+    assert log.readers.table.equals(plain.readers.table)
+
+
+def test_files_saved_again_by_pandas_and_read_in_blocks(log_of, spelt, supplied, tiny_blocks):
+    def again(frame):
+        return frame.to_pandas().rename(index=str).astype({"user_id": float}).to_parquet()
+
+    behaviors = pl.concat([BEHAVIORS] * 30)
+    plain = log_of(behaviors)
+    tiny_blocks()
+    log = log_of(again(behaviors), again(HISTORY))
+    assert (spelt(log), supplied(log)) == (spelt(plain), supplied(plain))
+
+
+def test_lists_saved_as_text_are_named_and_no_rows_are_no_impressions(log_of):
+    with pytest.raises(BroadsheetError, match="article_ids_inview must hold lists"):
+        log_of(BEHAVIORS.with_columns(article_ids_inview=pl.lit("[1 2]")))
+    assert not len(log_of(BEHAVIORS.clear(), HISTORY.clear()).impressions)

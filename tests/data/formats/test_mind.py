@@ -102,3 +102,38 @@ def test_overlapping_folders_and_tables_unite(write, spelt, supplied):
     assert log.impressions.history_start[0] == -1
     assert (np.diff(log.impressions.position) > 0).all()
     assert log.summary()["adjusted"] == {"repeated_impressions": 3}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_files_saved_again_by_a_spreadsheet(write, spelt, encoding):
+    news = 'N1\tc\ts\t"Say ""hi"""\t\t\t"[{""WikidataId"": ""Q1""}]"\t[]\t\n\t\t\n'
+    files = {
+        "news.tsv": news,
+        "behaviors.tsv": behaviors(("", "N1-1")),
+        "triples.tsv": '"Q"\tP \tR',
+    }
+    log = read(write({n: one.replace("\n", "\r\n").encode(encoding) for n, one in files.items()}))
+    [article] = log.catalog.articles
+    assert (article.title, article.entities) == ('Say "hi"', ("Q1",))
+    assert spelt(log) == [("1", "U0", NOON, "list", "N1-1")]
+    assert log.knowledge.triples == [("Q", "P", "R")]
+
+
+def test_rows_out_of_time_order_keep_their_order_and_articles_have_no_date(write):
+    rows = "9\tU\t11/9/2019 1:02:03 PM\t\t7-1\n3\t U\t11/9/2019 1:02:03 AM\t\t7-1\n4\tX\t\t\t7-0\n"
+    log = read(write({"news.tsv": NEWS, "behaviors.tsv": rows}), anonymous="X")
+    assert (log.impressions.id.to_list(), log.impressions.user.tolist()) == (
+        list("934"),
+        [0, 0, -1],
+    )
+    assert log.impressions.time[0] - log.impressions.time[1] == 12 * 3600 * 10**6
+    assert set(log.catalog.published) == {NO_TIME}
+
+
+def test_histories_that_grow_shrink_and_change_come_back_as_written(log_of, supplied, tiny_blocks):
+    random = np.random.default_rng(0)
+    histories = [list(random.choice(IDS[:2], random.integers(4), p=[0.8, 0.2])) for _ in range(60)]
+    tiny_blocks(500)
+    assert supplied(log_of(*((" ".join(one), "7-1") for one in histories))) == histories
+    growing = log_of(*((" ".join(IDS[: 1 + at // 2]), "7-1") for at in range(10)))
+    assert len(growing.impressions.supplied) == 2 * len(IDS)

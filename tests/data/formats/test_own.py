@@ -155,3 +155,34 @@ def test_the_last_row_of_an_item_wins(tables):
 def test_options_kept_from_another_export_do_not_hide_standard_columns(tables, spelt, columns):
     log = tables("user,item,event,device\nu,a,dislike,phone\n", columns=columns)
     assert spelt(log) == [(None, "u", None, "vote", "a-0")]
+
+
+def test_the_first_error_suggests_the_whole_mapping(tables, spelt):
+    items = "Export\nArticle ID;Headline;Permalink\n1;First;https://x.example/a\n"
+    events = "Visitor ID,Page URL,Timestamp\nu,x.example/a,1970-01-02\n"
+    with pytest.raises(BroadsheetError) as caught:
+        tables(events, items)
+    pairs = str(caught.value).rpartition("--column ")[2].split(",")
+    log = tables(events, items, columns=dict(pair.split("=") for pair in pairs))
+    assert spelt(log) == [(None, "u", 86_400, "click", "1-1")]
+
+
+def test_an_unread_time_stops_the_reading(tables):
+    with pytest.raises(BroadsheetError, match="--column time=timestamp"):
+        tables("user,item,Timestamp\nu,a,5\n")
+    assert not tables("user,item,Timestamp\nu,a,5\n", columns={"time": ""}).impressions.timed.any()
+
+
+@pytest.mark.parametrize("marked", ['"1,234"', "1.234", "1\u00a0234"])
+def test_thousands_marks_in_one_table_are_named(write, marked):
+    files = {"items.csv": ITEMS + "1234,t\n", "users.csv": f"user,age\n{marked},3\n"}
+    for events in ("1234,a", f"u,a\nu,{marked}"):
+        with pytest.raises(BroadsheetError, match="without thousands marks"):
+            read(write(files | {"events.csv": f"user,item\n{events}\n"}))
+    log = read(write(files | {"events.csv": f"user,item\n{marked},a\n"}))
+    assert log.readers.ids.names == [marked.strip('"')]
+
+
+def test_the_title_leads_but_topics_read_all_the_text(tables):
+    [article] = tables("user,item\nu,a\n", "item,title,abstract,body\na,T,A,B\n").catalog.articles
+    assert (article.headline, article.full_text.split()) == ("T", ["T", "A", "B"])

@@ -97,3 +97,25 @@ def test_a_column_of_mixed_spellings():
         chosen = [first, *draw.choices(layouts, k=79)]
         spelt = map(datetime.strftime, (datetime.fromtimestamp(s, UTC) for s in seconds), chosen)
         assert column(list(spelt)) == [second * 10**6 for second in seconds]
+
+
+@pytest.mark.parametrize("repeats", [1, 70])
+@pytest.mark.parametrize(
+    ("value", "utc"),
+    [
+        ("2025-07-01 12:00:00", "2025-07-01T10:00"),
+        ("13.01.2025 12:00", "2025-01-13T11:00"),
+        ("2025-10-26 02:30:00", "2025-10-26T00:30"),  # the clocks pass it twice
+        ("2025-03-30 02:30:00", "2025-03-30T01:30"),  # and skip this
+        (datetime(2025, 7, 1, 12), "2025-07-01T10:00"),
+        (date(2025, 7, 1), "2025-06-30T22:00"),
+        ("2025-07-01T12:00:00Z", "2025-07-01T12:00"),
+        ("2025-07-01 12:00:00 UTC", "2025-07-01T12:00"),
+        ("2025-07-01T12:00:00+01:00", "2025-07-01T11:00"),
+        (SECONDS, "2025-03-31T14:05"),
+    ],
+    ids=str,
+)
+def test_a_time_zone_holds_only_for_times_that_name_none(value, utc, repeats):
+    table = Table("t", {"time": pl.Series([value] * repeats)})
+    assert set(times(table, "time", zone="Europe/Berlin")) == {parse_time(utc)}

@@ -32,7 +32,7 @@ def attribute(table: Table, name: str) -> pl.Series:
             numbers = spelt.str.replace(",", ".").cast(pl.Float64, strict=False).fill_nan(None)
             whole = ((numbers == numbers.round()) & (numbers.abs() < 2**53)).all()
             return numbers.cast(pl.Int64) if whole else numbers
-    return cells.in_one_case(spelt)
+    return cells.in_one_spelling(spelt)
 
 
 def _text(value: Any) -> str | None:

@@ -107,15 +107,25 @@ def texts(table: Table, field: str) -> pl.Series:
     return table.convert(field, prose, pl.String(), _plain_texts)
 
 
-def in_one_case(labels: pl.Series) -> pl.Series:
-    """Labels that differ only in letter case, all in their commonest spelling."""
+def unquoted(column: pl.Series) -> pl.Series:
+    """Cells without the quotes that a CSV writer put around them."""
+    inner = column.str.extract(r'^"((?:[^"]|"")*)"$').str.replace_all('""', '"', literal=True)
+    return inner.fill_null(column)
+
+
+def in_one_spelling(labels: pl.Series) -> pl.Series:
+    """Labels that differ only in case, width or a last full stop, in their commonest spelling."""
+
+    def key(spelt: str) -> str:
+        return unicodedata.normalize("NFKC", spelt).casefold().rstrip(".")
+
     if len(labels) < 2:
         return labels
     counts = labels.alias("label").drop_nulls().value_counts().sort("count", "label")
-    commonest = {spelt.casefold(): spelt for spelt in counts["label"]}
+    commonest = {key(spelt): spelt for spelt in counts["label"]}
     if len(commonest) == len(counts):
         return labels
-    return labels.replace({spelt: commonest[spelt.casefold()] for spelt in counts["label"]})
+    return labels.replace({spelt: commonest[key(spelt)] for spelt in counts["label"]})
 
 
 def _plain_ids(column: pl.Series) -> pl.Series | None:

@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from broadsheet import limits
+from broadsheet.data.formats.cells import unquoted
 from broadsheet.data.formats.folder import File
 from broadsheet.data.formats.table import check_size
 from broadsheet.data.formats.text import line_blocks
@@ -81,7 +82,7 @@ class _Dialect:
         """Polars takes stray quotes and short rows in silence, so it gets only tidy blocks."""
         if self.width > _WIDEST_PATTERN:
             return None
-        has_quotes, unquoted = b'"' in data, False
+        has_quotes, bare = b'"' in data, False
         if has_quotes or not self._is_grid(data):
             mark, text = f"\\x{ord(self.separator):02x}", pl.Series([data]).cast(pl.String)
 
@@ -90,21 +91,18 @@ class _Dialect:
                 return bool(text.str.contains(f"\\A(?:(?:{row})?\\n)*\\z")[0])
 
             # Tab-separated files are often written with no quoting at all.
-            unquoted = has_quotes and self.separator == "\t" and fits(f"[^{mark}\\n]*")
-            if not unquoted and not fits(f'"(?:[^"]|"")*"|[^"{mark}\\n]*'):
+            bare = has_quotes and self.separator == "\t" and fits(f"[^{mark}\\n]*")
+            if not bare and not fits(f'"(?:[^"]|"")*"|[^"{mark}\\n]*'):
                 return None
         # Polars would skip empty lines at the top, and so miscount the rows.
         header = self.separator.join(self.schema).encode() + b"\n"
         cells = pl.read_csv(
             header + data,
             separator=self.separator,
-            quote_char='"' if has_quotes and not unquoted else None,
+            quote_char='"' if has_quotes and not bare else None,
             schema=self.schema,
         )
-        if unquoted:
-            inner = pl.all().str.extract(r'^"((?:[^"]|"")*)"$').str.replace_all('""', '"')
-            cells = cells.select(inner.fill_null(pl.all()))
-        return cells
+        return pl.DataFrame(list(map(unquoted, cells))) if bare else cells
 
     def _is_grid(self, data: bytes) -> bool:
         """Whether every line has the right number of separators."""

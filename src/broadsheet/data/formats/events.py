@@ -51,10 +51,14 @@ def read_events(
     rows.impression_ids = without_decimals(rows.impression_ids, untyped)
 
     names = reader_names(pl.Series(visitors.names, dtype=pl.String), untyped)
+    _refuse_thousands_marks(names, readers.ids.names, name, "users")
     rows.user = renumber(rows.user, readers.ids.rows(names, add=True))
     _refuse_shared_id(rows, readers.ids.names, name)
 
     found, uses = aliases(pages.names, *catalogs), counted(rows.item, len(pages))
+    _refuse_thousands_marks(
+        pl.Series(pages.names, dtype=pl.String), catalogs[0].ids.names, name, "items"
+    )
     report.count("events_renamed", uses[pages.rows(list(found))].sum())
     rows.item = renumber(rows.item, catalogs[0].rows([found.get(one, one) for one in pages.names]))
     check_matches(rows.item, name, *catalogs)
@@ -68,6 +72,23 @@ def _require_room(actions: Array, block_count: float, name: str) -> None:
         f"Reading {name}, with about {len(actions) * block_count:,.0f} events,",
         "Export fewer days or a sample of the readers, or use a machine with more memory.",
     )
+
+
+def _refuse_thousands_marks(used: pl.Series, listed: list[str], name: str, table: str) -> None:
+    """Ids stay as typed, so 1,234 in one table would silently miss 1234 in the other."""
+    if not len(used) or not listed:
+        return
+    known = pl.Series(listed)
+    for one, other in ((used, known), (known, used)):
+        if len(marked := one.filter(one.str.contains(r"^\d{1,3}([,.'\s]\d{3})+$"))):
+            marked = marked.filter(~marked.is_in(other.implode()))
+            digits = marked.str.replace_all(r"\D", "")
+            missed = digits.is_in(other.implode()) & ~digits.is_in(one.implode())
+            for at in missed.arg_true()[:1]:
+                raise BroadsheetError(
+                    f"{name} and the {table} table write one id as {quoted(marked[at])} and as "
+                    f"{quoted(digits[at])}. Save the ids without thousands marks."
+                )
 
 
 def _refuse_shared_id(rows: EventRows, readers: list[str], name: str) -> None:

@@ -40,8 +40,14 @@ def read_mind(folder: Folder, options: ReadOptions) -> Contents:
     if news is None:
         raise BroadsheetError(f"{folder.name} has no news.tsv. Put it there or one folder up.")
     catalog = Catalog()
+    quoting = False
     for block in read_tabbed(news, _NEWS, least=4):
-        add_items(catalog, _articles(record(block.table(*_NEWS), report)), report)
+        table = record(block.table(*_NEWS), report)
+        # pandas and spreadsheets put quotes around the entities when they save the file again.
+        quoting = quoting or any(table.text(name).str.starts_with('"[').any() for name in _NEWS[6:])
+        if quoting:
+            table.columns = {name: cells.unquoted(table.text(name)) for name in _NEWS}
+        add_items(catalog, _articles(table), report)
     readers, impressions = Readers(), ListBatches().finish(clicked_entries(np.zeros(0, np.int32)))
     if behaviors:
         impressions = _behaviors(behaviors, catalog, readers, options, report)
@@ -56,6 +62,10 @@ def _behaviors(
     candidates, histories = Candidates(catalog), Histories(catalog)
     for block in read_tabbed(file, _BEHAVIORS, least=5):
         table = record(block.table("impression", "user", "time"), report)
+        table.refuse(
+            table.text("time").str.starts_with('"'),
+            "its cells are in quotes, which MIND's never are. Save the file without quoting.",
+        )
         lengths, item, label = candidates.of(block)
         known, user = len(users), users.numbers(*block.spans["user"])
         start, stop = histories.of(block, user)
@@ -92,11 +102,6 @@ def _behaviors(
 
 def _mentions(table: Table, field: str) -> pl.Series:
     spelt = table.text(field).str.strip_chars().replace("", "[]")
-    table.refuse(
-        spelt.str.starts_with('"['),
-        "its cells were put in quotes when the file was saved again, which MIND's never are. "
-        "Use the file as published, or save it without quoting.",
-    )
     cause = "entities must be a JSON list of objects with WikidataId and Type. Correct the cell."
     # Polars would overflow its stack on deep nesting.
     table.refuse(spelt.str.count_matches(r"[\[{]") > limits.ENTITY_BRACKETS, cause)

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from broadsheet.arrays import Array
+from broadsheet.data.formats.cells import unquoted
 from broadsheet.data.formats.folder import File, Folder
 from broadsheet.data.formats.table import Table
 from broadsheet.data.formats.text import line_blocks
@@ -20,7 +21,8 @@ def read_knowledge(folder: Folder) -> Knowledge:
     for table in _lines(folder.find_nearby("triples.tsv")):
         parts = table.text("line").str.split("\t")
         table.refuse(parts.list.len() != 3, "expected a head, a relation and a tail, with tabs.")
-        knowledge.triples += map(tuple, parts.to_list())
+        columns = (unquoted(parts.list.get(at).str.strip_chars()) for at in range(3))
+        knowledge.triples += zip(*columns, strict=True)
     return knowledge
 
 

@@ -161,11 +161,7 @@ class Table:
         rest = column if done is None else column.filter(done.is_null())
         rest = rest.drop_nulls().unique(maintain_order=True)
         if not len(rest):
-            return (
-                pl.Series(field, dtype=dtype).clear(len(self))
-                if done is None
-                else done.alias(field)
-            )
+            return _null(field, dtype).new_from_index(0, len(self))
         results = converted(rest.to_list(), lambda at: (column == rest[at : at + 1]).arg_true()[0])
         places = column.replace_strict(rest, pl.arange(len(rest), eager=True), default=None)
         mapped = results.gather(places)
