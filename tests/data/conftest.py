@@ -3,7 +3,7 @@ import pytest
 
 from broadsheet.data import compact, repeats
 from broadsheet.data.clock import NO_TIME, SECOND
-from broadsheet.data.formats import parquet, table, text
+from broadsheet.data.formats import events, parquet, table, text
 from broadsheet.data.impressions import Kind
 
 
@@ -52,6 +52,7 @@ def tiny_blocks(monkeypatch):
         monkeypatch.setattr(text, "BLOCK_BYTES", text_bytes)
         monkeypatch.setattr(parquet, "_VALUES_PER_BLOCK", 200)
         monkeypatch.setattr(table, "_ROWS_PER_BLOCK", 70)
+        monkeypatch.setattr(events, "_BLOCKS_WORTH_NUMBA", 3)
         monkeypatch.setattr(compact, "BLOCK", 16)
         monkeypatch.setattr(repeats, "_ROWS_COMPARED_AT_ONCE", 8)
 

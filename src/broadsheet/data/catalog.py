@@ -102,10 +102,6 @@ class Catalog:
         return self._facts[: len(self)]
 
     @property
-    def story_count(self) -> int:
-        return len(self._headlines)
-
-    @property
     def published(self) -> Array:
         return self._facts["published"][: len(self)]
 

@@ -25,7 +25,6 @@ from broadsheet.data.formats.times import moment, times
 from broadsheet.data.impressions import CLICK, DISLIKE, LIKE, SHOWN
 from broadsheet.data.options import TEXT_FIELDS, ReadOptions
 from broadsheet.data.report import Report
-from broadsheet.data.urls import resolve_urls as resolve_urls
 from broadsheet.errors import BroadsheetError
 
 DEFAULT_LIKE_FROM = 4.0

@@ -1,10 +1,14 @@
+import json
+import zipfile
 from datetime import UTC, datetime
 
 import polars as pl
 import pytest
 
+import broadsheet as bs
 from broadsheet.data.reading import read
 from broadsheet.errors import BroadsheetError
+from broadsheet.evaluation.predict import write_predictions
 
 
 def at(second):
@@ -125,3 +129,13 @@ def test_lists_saved_as_text_are_named_and_no_rows_are_no_impressions(log_of):
     with pytest.raises(BroadsheetError, match="article_ids_inview must hold lists"):
         log_of(BEHAVIORS.with_columns(article_ids_inview=pl.lit("[1 2]")))
     assert not len(log_of(BEHAVIORS.clear(), HISTORY.clear()).impressions)
+
+
+def test_a_submission_has_ebnerds_name_and_every_row_in_order(log_of, tmp_path):
+    rec = bs.train(log_of(), "popular")
+    test = log_of(BEHAVIORS.drop("article_ids_clicked"))
+    write_predictions(rec, test, tmp_path / "p.zip", frozen=False, feedback_delay=None)
+    with zipfile.ZipFile(tmp_path / "p.zip") as packed:
+        lines = [line.split() for line in packed.read("predictions.txt").decode().splitlines()]
+    ranks = [(name, sorted(json.loads(listed))) for name, listed in lines]
+    assert ranks == [("5", [1, 2, 3]), *[("0", [1, 2])] * 3]

@@ -1,5 +1,6 @@
 import pytest
 
+import broadsheet as bs
 from broadsheet.data.reading import read
 from broadsheet.errors import BroadsheetError
 
@@ -186,3 +187,10 @@ def test_thousands_marks_in_one_table_are_named(write, marked):
 def test_the_title_leads_but_topics_read_all_the_text(tables):
     [article] = tables("user,item\nu,a\n", "item,title,abstract,body\na,T,A,B\n").catalog.articles
     assert (article.headline, article.full_text.split()) == ("T", ["T", "A", "B"])
+
+
+def test_an_item_without_a_row_is_scored_when_given_and_never_recommended(tables):
+    pairs = [(user, item) for user in range(9) for item in ("ab"[user % 2], "gone")]
+    rec = bs.train(tables("user,item\n" + "".join(f"{u},{i}\n" for u, i in pairs)), "popular")
+    assert rec.rank(["a", "gone"], history=[])["item"][0] == "gone"
+    assert sorted(rec.recommend(history=[])["item"]) == ["a", "b"]

@@ -1,6 +1,7 @@
 """A user's own table of events, a block at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -24,7 +25,9 @@ from broadsheet.data.urls import aliases
 from broadsheet.errors import BroadsheetError
 
 # At the peak of reading, as measured on simulated logs.
-_BYTES_PER_VIEW, _BYTES_PER_ACTION = 45, 85
+_BYTES_PER_VIEW, _BYTES_PER_ACTION = 50, 85
+# From here on, compiled look-ups win back the time that importing Numba takes.
+_BLOCKS_WORTH_NUMBA = 20
 
 
 def read_events(
@@ -37,6 +40,7 @@ def read_events(
     """Items get rows in the first of the catalogues, and may be articles of any."""
     name, untyped = blocks.first.name, blocks.first.untyped
     collector, feedback, visitors, pages = EventCollector(), UnreadFeedback(), Ids(), Ids()
+    user_rows, item_rows = _numbering(visitors, blocks), _numbering(pages, blocks)
     for block in blocks:
         table = with_fields(record(block, report), "events", options)
         events = event_columns(table, options, report, feedback)
@@ -44,9 +48,10 @@ def read_events(
             report.unused_columns[name] = others
         if table.opening and blocks.count > 1:
             _require_room(events["action"].to_numpy(), blocks.count, name)
-        user, item = visitors.rows(events["user"], add=True), pages.rows(events["item"], add=True)
+        user, item = user_rows(events["user"]), item_rows(events["item"])
         collector.add_frame(events.with_columns(user=user, item=item))
     feedback.refuse(name)
+    del user_rows, item_rows
     rows = collector.finish()
     rows.impression_ids = without_decimals(rows.impression_ids, untyped)
 
@@ -63,6 +68,14 @@ def read_events(
     rows.item = renumber(rows.item, catalogs[0].rows([found.get(one, one) for one in pages.names]))
     check_matches(rows.item, name, *catalogs)
     return rows
+
+
+def _numbering(ids: Ids, blocks: Blocks) -> Callable[[pl.Series], Array]:
+    if blocks.count < _BLOCKS_WORTH_NUMBA:
+        return partial(ids.rows, add=True)
+    from broadsheet.data.formats.lexicon import LongColumn
+
+    return LongColumn(ids)
 
 
 def _require_room(actions: Array, block_count: float, name: str) -> None:

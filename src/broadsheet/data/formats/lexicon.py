@@ -5,8 +5,9 @@ import secrets
 import numpy as np
 import polars as pl
 
-from broadsheet.arrays import Array, grown
+from broadsheet.arrays import Array, grown, offsets_of
 from broadsheet.compiled import kernel
+from broadsheet.data.ids import Ids
 
 _TAB, _LINE_FEED, _SPACE = 9, 10, 32
 # Secret, so that no file can be made to fill one stretch of the table.
@@ -25,7 +26,7 @@ def padded(text: bytes) -> Array:
 
 
 class Lexicon:
-    """Numbers each spelling in order of first appearance. None may hold a line feed."""
+    """Numbers each spelling in order of first appearance."""
 
     def __init__(self) -> None:
         self._count = 0
@@ -62,6 +63,22 @@ class Lexicon:
         return self._text, ends[:-1], ends[1:] - 1
 
 
+class LongColumn:
+    """Adds the ids of a column's blocks to `ids`, and looks each up there only once."""
+
+    def __init__(self, ids: Ids) -> None:
+        self._ids, self._lexicon, self._rows = ids, Lexicon(), np.zeros(0, np.int32)
+
+    def __call__(self, names: pl.Series) -> Array:
+        offsets = offsets_of(names.str.len_bytes().fill_null(0).to_numpy())
+        data, known = padded(names.str.join("").cast(pl.Binary)[0]), len(self._lexicon)
+        numbers = self._lexicon.numbers(data, offsets[:-1], offsets[1:])
+        new = self._ids.rows(names.gather(first_uses(numbers, known)).to_list(), add=True)
+        self._rows = grown(self._rows, len(self._lexicon))
+        self._rows[known : len(self._lexicon)] = new
+        return self._rows.take(numbers)
+
+
 def first_uses(numbers: Array, known: int) -> Array:
     """Where a lexicon gave out each of its numbers from `known` on."""
     highest = np.maximum.accumulate(np.append(known - 1, numbers))
@@ -74,6 +91,7 @@ def _eights(data: Array) -> Array:
 
 
 def strings(data: Array, start: Array, stop: Array) -> pl.Series:
+    """Each `data[start:stop]`, none of which holds a line feed."""
     if not len(start):
         return pl.Series(dtype=pl.String)
     text = pl.Series([_packed(data, start, stop)[:-1].tobytes()]).cast(pl.String)
