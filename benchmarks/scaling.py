@@ -3,8 +3,8 @@
     python benchmarks/scaling.py WORK [--percent 1 10 100] [--commands train evaluate]
 
 WORK keeps the logs (4 GB at full size) and the models between runs. A command is stopped after
-`--seconds`, and its total is then extrapolated from the progress that it has noted since its first
-minute. Articles are read by the mean of MiniLM's word vectors: as wide as the default encoder's
+`--seconds`, and its total is then extrapolated from the progress between its first note and
+its last. Articles are read by the mean of MiniLM's word vectors: as wide as the default encoder's
 output, but fast enough that the figures are the log's and not the encoder's.
 """
 
@@ -95,7 +95,7 @@ def main():
     parser.add_argument("--percent", type=int, nargs="+", default=[1, 10, 100])
     parser.add_argument("--commands", nargs="*", choices=COMMANDS, default=list(COMMANDS))
     parser.add_argument("--seconds", type=int, default=600)
-    parser.add_argument("--steps", type=int, default=1000, help="the cap for caum, within blend")
+    parser.add_argument("--steps", type=int, default=1500, help="the cap for caum, within blend")
     options = parser.parse_args()
     work = options.work.resolve()
     if not (work / "encoder").exists():

@@ -11,7 +11,7 @@ Step = TypeVar("Step")
 
 logger = logging.getLogger("broadsheet")
 
-_SECONDS_PER_NOTE = 60
+_SECONDS_PER_NOTE = 30
 
 
 def note(message: str) -> None:
@@ -20,7 +20,7 @@ def note(message: str) -> None:
 
 
 def track(steps: Iterable[Step], description: str, total: int | None = None) -> Iterator[Step]:
-    """Yield the steps, and show the time left: as a bar in a terminal, or else once a minute."""
+    """Yield the steps, and show the time left: as a bar in a terminal, or else in a note now and then."""
     if not sys.stderr.isatty():
         yield from _noted(steps, description, total or length_hint(steps))
         return

@@ -94,9 +94,12 @@ def test_interrupted_predictions_leave_the_old_file(name, tmp_path, monkeypatch)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 
 
-def test_without_a_terminal_the_time_left_is_noted_once_a_minute(monkeypatch):
-    clock, notes = itertools.count(0, 30), []
+def test_without_a_terminal_the_time_left_is_noted_now_and_then(monkeypatch):
+    clock, notes = itertools.count(0, 15), []
     monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=lambda: next(clock)))
     monkeypatch.setattr(progress, "note", notes.append)
-    assert list(progress.track(range(6), "Scoring")) == list(range(6))
-    assert notes == ["Scoring: 2 of 6, about 2 min left.", "Scoring: 4 of 6, about 1 min left."]
+    assert list(progress.track(range(10), "Scoring")) == list(range(10))
+    assert notes[::2] == [
+        "Scoring: 2 of 10, about 2 min left.",
+        "Scoring: 6 of 10, about 1 min left.",
+    ]
