@@ -10,7 +10,7 @@ from broadsheet.data.options import FIELDS, TEXT_FIELDS, ReadOptions
 from broadsheet.errors import BroadsheetError
 
 # A table needs one field of each group.
-REQUIRED = {
+REQUIRED: dict[str, list[tuple[str, ...]]] = {
     "items": [("item",), TEXT_FIELDS],
     "events": [("item",), ("user", "session")],
     "users": [("user",)],

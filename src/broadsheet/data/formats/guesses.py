@@ -11,7 +11,7 @@ _THING = "(item|article|post|story|content|news|doc|document|movie|book|product)
 _READER = "(user|visitor|reader|customer|member|client)_?(id)?|uid|user_pseudo_id"
 _ADDRESS = "(page_?|canonical_?)?(url|link|permalink|path|location)"
 # For each field, the likeliest names first.
-_NAMES = {
+_NAMES: dict[str, dict[str, tuple[str, ...]]] = {
     "items": {
         "item": (f"{_THING}_?id", "id|guid|slug", _ADDRESS),
         "title": (f"({_THING}_?)?(title|headline|heading|name)",),

@@ -69,7 +69,7 @@ def _placed(time: datetime, zone: str | None) -> datetime:
 def times(
     table: Table, field: str, day_order: str | None = None, zone: str | None = None
 ) -> pl.Series:
-    spelling = {"day_order": day_order or proven_order(table, field), "zone": zone}
+    spelling: dict[str, Any] = {"day_order": day_order or proven_order(table, field), "zone": zone}
     cell, shortcut = partial(moment, **spelling), partial(_plain_times, **spelling)
     parsed = table.convert(field, cell, pl.Int64(), shortcut)
     if (
