@@ -32,7 +32,7 @@ def predict(work, workers, options):
 
 def train(work, workers, options):
     epoch = ["--model=caum", "--set=encoder=words", "--set=epochs=1", "--set=refit=false"]
-    out = work / f"words-{workers}"
+    out, options = work / f"words-{workers}", ["--holdout=0.2", *options]
     done = cli("train", logs(work, 10) / "train", *epoch, "--out", out, *options, env=ONE_THREAD)
     validation = done.result["validation"]
     return done, "AUC {:.4f} [{:.3f}, {:.3f}]".format(

@@ -20,6 +20,7 @@ _SETTINGS = {
     # Despite its name it holds on Linux too. It binds Ray to loopback, and keeps Ray from
     # connecting a socket to a public address to learn its own.
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1",  # it prints a stack on a plain SIGTERM
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
     "RAY_TRAIN_V2_ENABLED": "1",
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",
