@@ -246,6 +246,12 @@ def test_the_public_scope_has_smaller_limits(start, body, status):
     assert client.post("/v1/public/recommend", json=body).status_code == status
 
 
+def test_countless_unknown_fields_are_not_described_one_by_one(client):
+    body = dict.fromkeys(map(str, range(20_000)))
+    assert "20,000 unknown" in client.post("/v1/recommend", json=body).json()["detail"]
+    assert "different fields" in client.patch("/v1/items/n1", json=body).json()["detail"]
+
+
 def test_a_body_of_countless_tiny_values_is_refused_unparsed(client):
     many, headers = b"{}," * limits.JSON_VALUES, {"content-type": "application/json"}
     for method, path in ("POST", "/v1/events"), ("PATCH", "/v1/items/n1"):

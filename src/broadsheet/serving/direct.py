@@ -9,9 +9,12 @@ from pydantic import BaseModel, ValidationError
 from starlette.responses import Response
 from starlette.routing import BaseRoute
 
+from broadsheet import limits
 from broadsheet.errors import BroadsheetError
 from broadsheet.serving.routes.common import as_json
 from broadsheet.serving.schemas import in_words
+
+_ERRORS_DESCRIBED = limits.EVENTS_PER_REQUEST  # pydantic describes all or none, at 1 KB each
 
 
 class Direct(NamedTuple):
@@ -31,6 +34,10 @@ class Direct(NamedTuple):
         try:
             body = self.body_type.model_validate_json(content.removeprefix(codecs.BOM_UTF8))
         except ValidationError as error:
+            if error.error_count() > _ERRORS_DESCRIBED:
+                raise BroadsheetError(
+                    f"The body has {error.error_count():,} unknown or wrong fields. See /docs."
+                ) from None
             raise BroadsheetError(in_words(error.errors(include_input=False))) from None
         result = await self.route.endpoint(body)
         return result if isinstance(result, Response) else as_json(result)

@@ -11,7 +11,7 @@ from broadsheet.recommender.rules import FeedRules
 
 def _few_fields(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
     if len(set[str]().union(*rows)) > limits.FIELDS_PER_REQUEST:
-        raise ValueError(f"the rows have over {limits.FIELDS_PER_REQUEST} different fields")
+        raise ValueError(f"there are over {limits.FIELDS_PER_REQUEST} different fields")
     return rows
 
 
@@ -109,6 +109,11 @@ class Edit(Body):
     url: str | None = None
     published: str | None = None
     hidden: bool | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _not_countless(cls, fields: Any) -> Any:
+        return _few_fields([fields])[0] if isinstance(fields, dict) else fields
 
 
 class SwapRequest(Body):
