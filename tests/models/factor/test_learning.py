@@ -5,11 +5,13 @@ from functools import cache
 import numpy as np
 import polars as pl
 import pytest
+from scipy import sparse
 from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
 import broadsheet as bs
 from broadsheet.errors import BroadsheetError
+from broadsheet.models.factor.ridge import Ridge
 from broadsheet.models.factor.votes import Votes
 
 THEMES = ("farm", "bank", "goal", "film")
@@ -206,3 +208,14 @@ def test_past_a_limit_whole_readers_are_sampled_and_the_model_says_so(limit, rea
     assert len(made[0].users) in readers
     assert set(np.diff(made[0].offsets)) == {20}
     assert bool(rec.model.notes) == bool(limit)
+
+
+def test_many_deviations_that_no_vote_vouches_for_move_the_means_only_so_far():
+    random, nothing = np.random.default_rng(0), np.zeros((5000, 0), "f4")
+    features = sparse.csr_array((random.random((5000, 20)) < 0.5).astype("f4") / 3)
+    own, trust = random.normal(0, 0.5, (5000, 8)).astype("f4"), np.zeros((5000, 8), "f4")
+    free, ridge = Ridge(features, 0, 8).update(nothing, own, trust), Ridge(features, 0, 8)
+    bounded = ridge.update(nothing, own, trust, np.ones(8, "f4"))
+    assert np.sqrt((free**2).mean(axis=0)).min() > 5
+    assert np.sqrt((bounded**2).mean(axis=0)) == pytest.approx(1, abs=1e-3)
+    assert ridge.predict(nothing) == pytest.approx(bounded, abs=1e-3)

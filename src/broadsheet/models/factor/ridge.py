@@ -29,12 +29,14 @@ class Ridge:
     def predict(self, dense: Array) -> Array:
         return predict(self.weights, dense, self.features)
 
-    def update(self, dense: Array, own: Array, trust: Array) -> Array:
+    def update(self, dense: Array, own: Array, trust: Array, most: Array | None = None) -> Array:
         """Take conjugate gradient steps in every column, and return the change to the means.
 
         `own` holds the deviations, and `trust` the share of their precision that votes give.
+        `most` bounds each column's change, as a root mean square.
         """
         change, direction = np.zeros_like(own), np.zeros_like(self.weights)
+        start = None if most is None else self.weights.copy()
         previous = np.full(own.shape[1], np.inf, np.float32)
         for _ in range(_SPARSE_STEPS if self.features.nnz else _DENSE_STEPS):
             left = own - trust * change
@@ -46,6 +48,10 @@ class Ridge:
             step = _dots(gradient, direction) / bend
             self.weights += step * direction
             change += step * moved
+        if most is not None:
+            share = most / np.maximum(np.sqrt(_dots(change, change) / len(change)), most)
+            self.weights -= (1 - share) * (self.weights - start)
+            change *= share
         return change
 
 

@@ -29,6 +29,7 @@ _LEAST, _MOST = 0.05, 10
 _BIAS, _PERSONAL, _GROUP, _LEAST_GROUP = 0.7, 0.2, 0.05, 0.01
 # Estimating this one too shrinks all factors away on sparse votes.
 _ALL_FACTORS = 0.45
+_STRIDE = 2.0  # in prior deviations
 
 
 def _touched_features(items: sparse.csr_array, strength: float) -> sparse.csr_array:
@@ -199,7 +200,9 @@ class ReaderSide:
         if self.ridge.features.nnz:
             learned, nothing = self._variance[free] > 2 * _FIXED, np.zeros((len(own), 0), "f4")
             given = own[:, free] * learned, trust[:, free] * learned
-            change = self.ridge.update(nothing, *given)
+            # At first the deviations are their random start, which no vote vouches for. Summed
+            # over thousands of readers, it would throw the means far out.
+            change = self.ridge.update(nothing, *given, _STRIDE * np.sqrt(self._variance[free]))
             own[:, free] -= given[1] * change
             self._from_touched += change
         for block in self._personal_blocks if settled else ():
