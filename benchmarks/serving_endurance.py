@@ -9,7 +9,7 @@ import argparse
 import random
 import subprocess
 import tempfile
-from contextlib import ExitStack
+from contextlib import ExitStack, chdir
 from pathlib import Path
 
 from serving_tools import Postgres, Server, kill_under_load
@@ -61,11 +61,13 @@ def memory(arguments, model, store):
 
 def schema(arguments, model, store):
     options = "--max-age", "none", "--allow-origin", "http://localhost", "--public-rate", "1000000"
-    with Server(model, store, *options) as server:
+    program = Path(arguments.program).absolute()
+    # Some of the generated requests name paths, which start from the server's folder.
+    with chdir(model.parent), Server(model, store, *options) as server:
         command = ["run", f"{server.url}/openapi.json", "--seed", "0", "--max-examples", "60"]
         checks = "not_a_server_error,response_schema_conformance,content_type_conformance"
-        done = subprocess.run([arguments.program, *command, "--checks", checks], cwd=model.parent)
-        print(*server.log, sep="")
+        done = subprocess.run([program, *command, "--checks", checks])
+        print(*(line for line in server.log if '"error"' in line), sep="")
     done.check_returncode()
 
 
