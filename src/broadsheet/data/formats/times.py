@@ -17,6 +17,7 @@ from broadsheet.data.formats.table import FEW_ROWS, Table, quoted
 
 _ADVICE = "Write it like 2025-03-31T14:05:00Z, or as seconds since 1970."
 _EARLIEST, _LATEST = from_datetime(datetime(1000, 1, 2)), from_datetime(datetime(9999, 1, 1))
+_END_OF_ZONE_RULES = from_datetime(datetime(2099, 1, 1))  # Polars knows no later summer time
 _NUMBER = re.compile(r"-?\d{1,19}([.,]\d{1,20})?")
 _PACKED_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\d{4}|\d{6})?")
 _YEAR_LAST = r"^(?:[A-Za-z]+,? )?(\d{1,2})[-/.] ?(\d{1,2})[-/.] ?(\d{4}|\d{2})(?:$|[^\d])"
@@ -229,7 +230,8 @@ def _strptime(column: pl.Series, layout: str, zone: str | None = None) -> pl.Ser
 
 
 def _epochs(column: pl.Series, zone: str | None) -> pl.Series:
-    """An hour that the clocks skip stays null, for `moment`."""
+    """What Polars cannot place in the zone stays null, for `moment`."""
     if zone and isinstance(column.dtype, pl.Datetime) and not column.dtype.time_zone:
         column = column.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
+        return _within(column.dt.epoch("us"), _EARLIEST, _END_OF_ZONE_RULES)
     return column.dt.epoch("us")
