@@ -134,10 +134,10 @@ def _connection() -> Iterator[None]:
 
 def _read_token() -> None:
     """Ray reads its settings once, and the program may have used it before."""
-    from ray import _raylet
+    import ray
 
-    _raylet.Config.initialize("")
-    _raylet.AuthenticationTokenLoader.instance().reset_cache()
+    ray._raylet.Config.initialize("")
+    ray._raylet.AuthenticationTokenLoader.instance().reset_cache()
 
 
 @contextmanager

@@ -32,7 +32,7 @@ class _GlooTeam(Team):
             raise _PeerLost from error
 
 
-class _Meeting(distributed.Store):
+class _Meeting(distributed.Store):  # type: ignore[name-defined,misc]
     """Where PyTorch's workers leave their addresses for each other."""
 
     def __init__(self, mailbox: Any, name: str) -> None:

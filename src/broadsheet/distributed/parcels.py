@@ -92,8 +92,8 @@ def _writable(buffers: list[Any], key: str, large: bool) -> list[memoryview]:
                 with draft.open("wb") as file:
                     write(file)
                 draft.rename(path)
-        with path.open("rb") as file:
-            memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
+        with path.open("rb") as written:
+            memory = mmap.mmap(written.fileno(), 0, access=mmap.ACCESS_COPY)
     else:
         write(memory := mmap.mmap(-1, end + 1, access=mmap.ACCESS_COPY))
     return [memoryview(memory)[at : at + size] for at, size in zip(starts, sizes, strict=True)]

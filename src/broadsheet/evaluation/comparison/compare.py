@@ -101,8 +101,8 @@ def _perform(runs: list[Run], train: Log, test: Log, isolate: bool) -> list[dict
     pretrained = [one.settings for one in entries if one.settings["encoder"] == "pretrained"]
     # From here, a cluster's workers share the encoding. If it fails, the runs say why.
     encoding = executor.Executor() if where.remote else where
-    with encoding.pool(partial(attempt, encode_in_advance), (train, test)) as pool:
-        list(pool({settings["encoder_model"] for settings in pretrained}))
+    with encoding.pool(partial(attempt, encode_in_advance), (train, test)) as encode:
+        list(encode({settings["encoder_model"] for settings in pretrained}))
 
     # Equal runs under two names share a folder.
     distinct = {run.folder: run for run in reversed(runs)}
