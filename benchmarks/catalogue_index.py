@@ -19,7 +19,6 @@ from threadpoolctl import threadpool_limits
 
 import broadsheet as bs
 from broadsheet.data.catalog import Catalog
-from broadsheet.recommender.tiers import INDEXED
 from broadsheet.retrieval.eligibility import Barred
 from broadsheet.retrieval.exact import best_products
 from broadsheet.retrieval.index import Index
@@ -55,7 +54,7 @@ def compare(vectors, index, catalog, share):
 
     def walk(one):
         barred = Barred.of(catalog, Lists.of(one))
-        return index.search(vectors, rows, vectors[one], INDEXED, barred).rows[:COUNT]
+        return index.search(vectors, rows, vectors[one], index.breadth, barred).rows[:COUNT]
 
     truth = exact(queries[:, 0]).reshape(QUERIES, COUNT)
     recalls = [np.isin(best, walk(one)).mean() for best, one in zip(truth, queries, strict=True)]

@@ -17,8 +17,6 @@ from broadsheet.retrieval.leaders import best_scored
 from broadsheet.retrieval.lists import Lists
 
 TIER = 2000
-# The same for every page, since an approximate search that looked further could find otherwise.
-INDEXED = 300
 _PAIRS_AT_ONCE = 50_000
 
 
@@ -130,7 +128,8 @@ class ByLikeness(Tiers):
 
     def tier(self, number: int, queries: Batch, had: Lists) -> tuple[Lists, Array]:
         nearest, barred = self.context.nearest, Barred.of(self.context.catalog, had)
-        depth = INDEXED
+        # The same for every page, since a walk that looked further could find otherwise.
+        depth = nearest.index.breadth if nearest.index else 0
         if number or (best := nearest.indexed(self._target, self.passing, depth, barred)) is None:
             depth = self._depth(number)
             best = nearest.exact(self._target, self.passing, depth, barred)

@@ -22,8 +22,9 @@ from broadsheet.retrieval.leaders import (
 from broadsheet.retrieval.lists import Lists
 from broadsheet.topics.lanes import prefetch
 
-# A search visits about so many articles, each at the cost of scanning so many.
-_VISITS, _ROWS_PER_VISIT = 4000, 2
+# A walk visits about so many articles for each that it keeps, each at some scanned rows' cost.
+_VISITS_PER_FIND, _ROWS_PER_VISIT = 13, 2
+_LEAST_BREADTH = 300
 
 
 class Index:
@@ -36,13 +37,18 @@ class Index:
     def __deepcopy__(self, memo: object) -> "Index":
         return Index(self.links, self.changed)
 
+    @property
+    def breadth(self) -> int:
+        """How many to search for, so that nearly all of the nearest 100 are among them."""
+        return max(_LEAST_BREADTH, 3 * math.isqrt(len(self.links)) // 2)
+
     def refresh(self, rows: Array) -> None:
         self.changed = np.union1d(self.changed, rows[rows < len(self.links)]).astype(np.int32)
 
     def wins(self, rows: Array) -> bool:
         """Whether a walk is likely to beat a scan. It also has to pass what is not eligible."""
         linked = int(np.searchsorted(rows, np.int32(len(self.links))))
-        visits = _VISITS * len(self.links) / max(linked, 1)
+        visits = _VISITS_PER_FIND * self.breadth * len(self.links) / max(linked, 1)
         return _ROWS_PER_VISIT * (visits + self._starts) < linked - len(self.changed)
 
     def search(
