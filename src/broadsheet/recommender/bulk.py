@@ -27,7 +27,10 @@ def all_feeds(
     answers: Answers, rules: FeedRules, time: Moment | None = None, *, reasons: bool = False
 ) -> Iterator[pl.DataFrame]:
     """At least one frame, with the readers in order. The recommender must not change meanwhile."""
-    catalog, names = answers.catalog, pl.Series(answers.model.context.readers.ids.names, dtype=str)
+    catalog, names = (
+        answers.catalog,
+        pl.Series(answers.model.context.readers.ids.names, dtype=pl.String),
+    )
     users = names.ne("").arg_true().to_numpy().astype(np.int32)
     job = _Job(answers, rules, time, reasons)
     for message in rules.unknown_categories(catalog):

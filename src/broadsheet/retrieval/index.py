@@ -57,7 +57,7 @@ class Index:
         """Like `best_products`, for ascending `rows`. A larger `count` also finds better."""
         targets, counts = np.ascontiguousarray(targets, np.float32), np.full(len(targets), count)
         linked, leaders = np.searchsorted(rows, np.int32(len(self.links))), Leaders.empty(counts)
-        stride, budget = len(self.links) // self._starts, linked // _ROWS_PER_VISIT
+        stride, budget = len(self.links) // self._starts, int(linked // _ROWS_PER_VISIT)
         lost = _walk(self.links, vectors, rows[:linked], targets, leaders, barred, stride, budget)
         found, unlinked = leaders.lists(), rows[linked:]
         if len(self.changed):
