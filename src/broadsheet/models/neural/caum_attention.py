@@ -52,8 +52,10 @@ class CandidateAttention:
             for part in (self._queries, self._keys, self._values, candidates)
         )
         queries = own[:, None] + candidates[:, :, None]
-        parts = (part.transpose(1, 2) for part in (queries.flatten(1, 2), keys, values))
-        context = scaled_dot_product_attention(*parts, self._mask, scale=1)  # type: ignore[call-arg]
+        flat, keys, values = (
+            part.transpose(1, 2) for part in (queries.flatten(1, 2), keys, values)
+        )
+        context = scaled_dot_product_attention(flat, keys, values, self._mask, scale=1)
         context = context.transpose(1, 2)[..., :width].reshape(*queries.shape[:3], -1)
         return context.permute(0, 3, 1, 2)
 

@@ -50,7 +50,7 @@ class Convolution(nn.Module):
         for window, taps in zip(self.windows, self.taps, strict=True):
             padded = np.pad(places, [(0, 0), ((window - 1) // 2, window // 2)])
             index = sliding_window_view(padded, window, axis=1)[real] * window + np.arange(window)
-            # Never bfloat16, for which not every kernel of `embedding_bag` exists.
+            # Windows are summed and pooled in float32 under any precision.
             table = taps(tokens).view(len(tokens) * window, -1).to(self.bias.dtype)
             outputs.append(embedding_bag(sent(index, table.device), table, mode="sum"))
         joined = torch.cat(outputs, dim=1) if len(outputs) > 1 else outputs[0]
