@@ -23,3 +23,9 @@ def test_a_zip_member_without_a_name_is_refused(tmp_path):
     (tmp_path / "log.zip").write_bytes(packed)
     with pytest.raises(BroadsheetError, match="cannot be unpacked"):
         read(tmp_path / "log.zip")
+
+
+@pytest.mark.parametrize("ending", ["", "\n"])
+def test_of_a_repeated_json_key_the_first_counts(tmp_path, ending):
+    (tmp_path / "items.jsonl").write_text('{"item":"a","title":"t","item":"b"}\n' + ending)
+    assert read(tmp_path).catalog.ids.names == ["a"]

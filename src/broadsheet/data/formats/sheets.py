@@ -19,6 +19,8 @@ from broadsheet.data.options import FIELDS, ReadOptions
 from broadsheet.errors import BroadsheetError
 
 ENDINGS = (".csv", ".tsv", ".parquet", ".jsonl", ".ndjson", ".xlsx")
+# Of a repeated key the first counts, as it does for Polars.
+_DECODER = json.JSONDecoder(object_pairs_hook=lambda pairs: dict(pairs) | dict(reversed(pairs)))
 
 
 def table_names(kind: str) -> list[str]:
@@ -126,7 +128,7 @@ def _objects(lines: Lines, name: str) -> Table:
     rows, numbers = [], []
     for number, line in enumerate(io.BytesIO(lines.data), lines.first):
         try:
-            row = json.loads(line.decode()) if line.strip() else {}
+            row = _DECODER.decode(line.decode()) if line.strip() else {}
         except (ValueError, RecursionError) as error:
             row = getattr(error, "msg", "nested too deeply, or too long a number")
         if not isinstance(row, dict):
