@@ -18,6 +18,7 @@ from broadsheet.models.blend.features import replay_signals
 from broadsheet.models.examples import Protocol
 from broadsheet.models.neural.caum_direct import direct_scores
 from broadsheet.models.questions import Questions
+from broadsheet.retrieval.candidates import Retriever
 from broadsheet.signals.activity import Activity
 from broadsheet.signals.oracle import plain_signals
 
@@ -75,7 +76,9 @@ def blend(folder):
     extra = known.sample(100_000 - len(known), with_replacement=True, seed=0)
     rec.add_items(extra.with_columns(item=np.char.add("copy-", np.arange(len(extra)).astype(str))))
     query, _ = rec.answers.query(user)
-    rows = rec.model.retrieve(query, np.flatnonzero(rec.catalog.listed))
+    listed, now = np.flatnonzero(rec.catalog.listed), rec.activity.clock
+    retriever = Retriever(rec.model.context.nearest, rec.activity, listed, now, now + 1)
+    rows = retriever.retrieve(query.history, rec.answers.read_by(query)).rows
     retrieved = [rec.catalog.ids.names[row] for row in rows]
     rank_ms, *feeds_ms = median_ms(
         {

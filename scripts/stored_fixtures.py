@@ -29,7 +29,12 @@ STORED = Path(__file__).parents[1] / "tests" / "stored"
 SMALL = {
     **dict.fromkeys(["width", "hidden", "word_width", "entity_width", "category_width"], 8),
     **dict.fromkeys(["user_width", "node_width", "head_width", "filters"], 4),
-    "encoder": "words", "max_steps": 5, "factors": 2, "topics": 3, "sweeps": 10, "threads": 1,
+    "encoder": "words",
+    "max_steps": 5,
+    "factors": 2,
+    "topics": 3,
+    "sweeps": 10,
+    "threads": 1,
     "attention_layers": [4],
 }
 # Each model learns from impressions. These also learn from a log of another kind.

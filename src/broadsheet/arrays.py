@@ -57,7 +57,7 @@ def grown(array: Array, rows: int, fill: float = 0) -> Array:
 
 def expect(array: Array, dtype: str, *shape: int | None) -> Array:
     """Check an array from a saved model, which may be a stranger's. None allows any length."""
-    fits = isinstance(array, np.ndarray) and (array.dtype, array.ndim) == (dtype, len(shape))
+    fits = isinstance(array, np.ndarray) and array.dtype == dtype and array.ndim == len(shape)
     if not fits or any(n not in (None, size) for n, size in zip(shape, array.shape, strict=True)):
         raise ValueError(f"an array is not of type {dtype} and shape {shape}")
     return array

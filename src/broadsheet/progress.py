@@ -20,7 +20,7 @@ def note(message: str) -> None:
 
 
 def track(steps: Iterable[Step], description: str, total: int | None = None) -> Iterator[Step]:
-    """Yield the steps, and show the time left: as a bar in a terminal, or else in a note now and then."""
+    """Yield the steps, and show the time left: as a bar in a terminal, or else in notes."""
     if not sys.stderr.isatty():
         yield from _noted(steps, description, total or length_hint(steps))
         return

@@ -1,7 +1,7 @@
 import numpy as np
 
 import broadsheet as bs
-from broadsheet.retrieval.candidates import CANDIDATES
+from broadsheet.retrieval.candidates import CANDIDATES, Retriever
 
 
 def test_retrieval_holds_the_trending_the_fresh_and_each_interest():
@@ -11,7 +11,9 @@ def test_retrieval_holds_the_trending_the_fresh_and_each_interest():
     interests = [100, int((matrix @ matrix[100]).argmin())]
     query, _ = rec.answers.query(history=[catalog.ids.names[row] for row in interests])
     eligible = np.setdiff1d(np.arange(len(catalog)), interests)
-    found = rec.model.retrieve(query, eligible)
+    now = rec.activity.clock
+    retriever = Retriever(rec.model.context.nearest, rec.activity, eligible, now, now + 1)
+    found = retriever.retrieve(query.history, rec.answers.read_by(query)).rows
     assert 400 < len(set(found)) == len(found) <= CANDIDATES
     assert set(found) <= set(eligible)
     assert {5, catalog.published.argmax()} <= set(found)

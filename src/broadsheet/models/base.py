@@ -14,8 +14,6 @@ from broadsheet.data.history import History
 from broadsheet.data.readers import Readers
 from broadsheet.models.batch import Batch
 from broadsheet.models.training_data import TrainingData
-from broadsheet.retrieval.candidates import CANDIDATES, Retriever
-from broadsheet.retrieval.lists import Lists
 from broadsheet.retrieval.nearest import NearestTexts
 from broadsheet.text.vectors import TextVectors
 
@@ -125,14 +123,6 @@ class Model(ABC, Generic[Settings]):
     def factors(self, queries: Batch) -> tuple[Array, Array] | None:
         """If every score is a dot product: float32 vectors of the queries and of all articles."""
         return None
-
-    def retrieve(self, query: Batch, eligible: Array) -> Array:
-        """The few hundred of the `eligible` rows that are worth scoring for one query."""
-        if len(eligible) <= CANDIDATES:
-            return eligible
-        now, until = int(query.time[0]), int(query.clicks_until[0])
-        retriever = Retriever(self.context.nearest, query.activity, eligible, now, until)
-        return retriever.retrieve(query.history, Lists.of(eligible[:0])).rows
 
     def explain_all(self, queries: Batch) -> list[list[Contribution]]:
         """For each candidate of any number of queries."""

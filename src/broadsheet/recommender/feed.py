@@ -38,7 +38,8 @@ def pages_of(tiers: Tiers, queries: Batch, read: Lists) -> Pages:
 
 def _sequences(tiers: Tiers, queries: Batch, had: Lists, length: int) -> tuple[Lists, list[Array]]:
     """As many whole tiers as each query needs, and how long each sequence was after each tier."""
-    feeds, tier_ends, waiting = None, [], np.arange(len(queries))
+    feeds, waiting = None, np.arange(len(queries))
+    tier_ends: list[Array] = []
     while True:
         tier, more = tiers.tier(len(tier_ends), queries, had)
         tier = without_copies(tiers.context.catalog, tier)

@@ -50,8 +50,9 @@ class LoggedViews:
         """Add what a counter's reading lacks: the views before `until`, if others come after."""
         if len(keys) and until.min() <= self.time[-1] and until.max() > self.time[0]:
             bounds, numbers, levels = self.index
-            lists = (self.time, self.offsets, weight)
-            _complete(*reading, *lists, bounds, numbers, levels[weight], keys, until, now)
+            lists = (self.time, self.offsets)
+            index = (bounds, numbers, levels[weight])
+            _complete(reading.levels, reading.last, *lists, weight, *index, keys, until, now)
 
     def hourly(self) -> tuple[Array, Array]:
         """The article and time of each article's first and last view in each hour."""

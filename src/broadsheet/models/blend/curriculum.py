@@ -103,8 +103,8 @@ class Curriculum:
             clicked = np.flatnonzero(segment_sums(one.label == 1, one.batch.offsets))
             negatives = np.full((len(clicked), RETRIEVED_NEGATIVES), -1, np.int32)
             retrievals = self._retrievals(one.batch[clicked])
-            for at, eligible, rows in track(retrievals, "Retrieving negatives", len(clicked)):
-                found = self._unshown(one.batch[clicked[at : at + 1]], eligible, rows)
+            for at, eligible, retrieved in track(retrievals, "Retrieving negatives", len(clicked)):
+                found = self._unshown(one.batch[clicked[at : at + 1]], eligible, retrieved)
                 negatives[at, : len(found)] = found
             wide = one.extended(clicked, negatives)
             place = (

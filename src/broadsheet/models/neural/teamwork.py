@@ -61,7 +61,7 @@ def add_up_gradients(network: Network[Any], team: Team) -> None:
     own = [torch.zeros_like(weight) if weight.grad is None else weight.grad for weight in weights]
     # One message for all, as each costs a wait.
     team.add_up(flat := torch.cat([*(gradient.flatten() for gradient in own), used]))
-    *sums, used = flat.split([*(weight.numel() for weight in weights), len(weights)])
+    *sums, used = torch.split(flat, [*(weight.numel() for weight in weights), len(weights)])
     for weight, total, is_used in zip(weights, sums, used.tolist(), strict=True):
         if is_used:
             weight.grad = total.view_as(weight)
