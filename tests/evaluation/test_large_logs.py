@@ -67,7 +67,7 @@ def test_shared_charts_offer_nothing_that_is_unpublished_or_read(monkeypatch):
 def test_a_log_that_cannot_fit_names_a_setting_with_which_it_does(logs, monkeypatch):
     earlier, later = logs
     monkeypatch.setattr(memory, "_ALWAYS_FITS", 0)
-    monkeypatch.setattr(memory, "available", lambda: Activity.size_for(earlier.impressions))
+    monkeypatch.setattr(memory, "available", lambda: Activity.size_for(earlier.impressions).sum())
     with pytest.raises(bs.BroadsheetError, match=r"needs about .* GB.*max_impressions=") as refusal:
         bs.train(earlier, "popular")
     most = int(re.search(r"=(\d+)", str(refusal.value))[1])
@@ -75,10 +75,29 @@ def test_a_log_that_cannot_fit_names_a_setting_with_which_it_does(logs, monkeypa
     known = rec.activity.knows(earlier.impressions)
     assert 0 < known.sum() <= most
     assert earlier.impressions.time[known].min() >= np.sort(earlier.impressions.time)[-most]
-    monkeypatch.setattr(memory, "available", lambda: Activity.size_for(later.impressions))
+    monkeypatch.setattr(memory, "available", lambda: Activity.size_for(later.impressions).sum())
     with pytest.raises(bs.BroadsheetError, match="--frozen"):
         bs.evaluate(rec, later)
     assert bs.evaluate(rec, later, frozen=True)["groups"]
+
+
+def test_the_suggested_size_fits_although_histories_are_shared(tmp_path, monkeypatch):
+    log = bs.read(bs.simulate(300, 150, 3000, candidates=3).write(tmp_path / "log", "mind"))
+    monkeypatch.setattr(memory, "_ALWAYS_FITS", 0)
+    monkeypatch.setattr(memory, "available", lambda: log.impressions.supplied.nbytes)
+    with pytest.raises(bs.BroadsheetError, match="max_impressions=") as refusal:
+        bs.train(log, "popular")
+    most = int(re.search(r"=(\d+)", str(refusal.value))[1])
+    assert len(bs.train(log, "popular", max_impressions=most).activity) > most > 1
+
+
+def test_what_max_impressions_cut_off_is_not_scored_by_a_model_of_its_future():
+    log = bs.simulate(30, 150, 700).log()
+    earlier, later = log.split(0.3)
+    rec = bs.train(earlier, "popular", max_impressions=100)
+    result = bs.evaluate(rec, log)
+    assert result["groups"] == bs.evaluate(rec, later)["groups"]
+    assert "max_impressions" in result["notes"][-1]
 
 
 @pytest.mark.parametrize("name", ["scores.csv", "scores.parquet", "scores.zip"])

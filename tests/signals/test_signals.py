@@ -7,9 +7,11 @@ import pytest
 
 import broadsheet as bs
 from broadsheet.data.clock import DAY, END_OF_TIME, HOUR, MINUTE, NO_TIME
-from broadsheet.data.impressions import Events
+from broadsheet.data.history import History
+from broadsheet.data.impressions import Events, clicked_entries, impression_tags
 from broadsheet.models.blend.features import replay_signals
 from broadsheet.models.examples import Protocol
+from broadsheet.signals import logged
 from broadsheet.signals.activity import Activity
 from broadsheet.signals.counter import SPANS, Counter
 from broadsheet.signals.current import CurrentItems
@@ -30,6 +32,16 @@ def signals_of(log, activity, delay=MINUTE):
     return table[np.argsort(examples.source)], vectors
 
 
+def views_of(lists):
+    """One `SHOWN` event for each candidate."""
+    user, time, tag = (
+        np.repeat(column, np.diff(lists.offsets))
+        for column in (lists.user, lists.time, impression_tags(lists.id))
+    )
+    shown, unrated = np.zeros(len(user), np.int8), np.full(len(user), np.nan, np.float32)
+    return Events(user, lists.item, time, shown, unrated, tag)
+
+
 def absorbed(*impressions):
     activity = Activity()
     for part in impressions:
@@ -47,7 +59,7 @@ def test_signals_equal_a_plain_loop(log, delay):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_bulk_equals_event_by_event_in_any_order_with_repeats(log, seed):
-    views, (actions, _) = log.impressions.views(), log.impressions.actions()
+    views, (actions, _) = views_of(log.impressions), log.impressions.actions()
     events = Events(
         *map(np.concatenate, zip(vars(views).values(), vars(actions).values(), strict=True))
     )
@@ -131,21 +143,22 @@ def counts_of(activity, keys, until, now):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_logs_count_as_their_definition_at_any_moment(seed):
+def test_logs_count_as_their_definition_at_any_moment(seed, monkeypatch):
     """Three logs that interleave in time, one of them saved and restored, and live views."""
+    monkeypatch.setattr(logged, "_VIEWS_OF_A_LARGE_LOG", (1, 10**6)[seed % 2])
     log = bs.simulate(users=20, items=30, impressions=400, days=3, candidates=5, seed=seed).log()
     random, shown = np.random.default_rng(seed), log.impressions
     piece = random.integers(4, size=len(shown))
     activity = Activity()
     activity.restore(absorbed(shown[piece == 0]).dump(), len(log.catalog))
-    activity.observe(shown[piece == 1].views())
+    activity.observe(views_of(shown[piece == 1]))
     activity.absorb(shown[piece == 2], MINUTE)
     activity = copy.deepcopy(activity)
     activity.absorb(shown[piece == 3], MINUTE)
     keys = random.integers(len(log.catalog) + 2, size=500)
     until = random.choice(np.append(shown.time, END_OF_TIME), 500) + random.integers(2, size=500)
     now = np.minimum(until, shown.time.max()) + random.choice([-DAY, 0, HOUR], 500)
-    views, sizes = shown.views(), np.diff(shown.offsets)
+    views, sizes = views_of(shown), np.diff(shown.offsets)
     counted = (views.item == keys[:, None]) & (views.time < until[:, None])
     last = np.where(counted, views.time, NO_TIME).max(axis=1)
     age = np.maximum(np.maximum(now, last)[:, None] - views.time, 0)
@@ -158,7 +171,7 @@ def test_logs_count_as_their_definition_at_any_moment(seed):
 
 def test_compacting_a_log_away_keeps_later_counts(log):
     activity, keys = absorbed(log.impressions), np.arange(len(log.catalog))
-    late = log.impressions[:1].views()
+    late = views_of(log.impressions[:1])
     activity.observe(replace(late, time=late.time + 20 * DAY))
     after = np.full(len(keys), activity.clock + 1)
     before = counts_of(activity, keys, after, after)
@@ -170,7 +183,7 @@ def test_compacting_a_log_away_keeps_later_counts(log):
 
 
 def test_a_copy_and_its_original_take_views_apart(log):
-    first, second, third = (log.impressions[at : at + 1].views() for at in range(3))
+    first, second, third = (views_of(log.impressions[at : at + 1]) for at in range(3))
     original = absorbed(log.impressions[10:])
     original.observe(first)  # which leaves spare room behind the shared articles
     twin = copy.deepcopy(original)
@@ -197,9 +210,54 @@ def test_a_view_of_a_log_is_stored_in_a_few_bytes():
 def test_negatives_are_articles_that_a_log_has_shown_lately():
     simulation = bs.simulate(users=30, items=400, impressions=600, days=14, candidates=6)
     log = bs.Log(items=simulation.items.drop("published"), events=simulation.events)
-    shown, views = log.impressions, log.impressions.views()
+    shown, views = log.impressions, views_of(log.impressions)
     late = shown[shown.time > shown.time.min() + 3 * DAY]
     current = CurrentItems(log.catalog, absorbed(shown))
     drawn = current.sample(late.user, late.time, late.item[late.offsets[:-1]], 5, seed=0)
     for time, row in zip(late.time, drawn, strict=True):
         assert set(row) <= set(views.item[(views.time < time) & (views.time > time - 49 * HOUR)])
+
+
+def test_a_query_after_a_large_log_indexes_only_its_end(log, monkeypatch):
+    monkeypatch.setattr(logged, "_VIEWS_OF_A_LARGE_LOG", 1)
+    activity, keys = absorbed(log.impressions), np.arange(len(log.catalog))
+    behind = np.full(len(keys), log.impressions.time.max())
+    counts_of(activity, keys, behind, behind)
+    assert ["index" in vars(part) for part in activity.logs] == [False, True]
+
+
+def test_many_lists_of_one_moment_find_their_own_pieces():
+    def lists(tags, items):
+        nobody, moment = np.full(len(tags), -1, np.int32), np.zeros(len(tags), np.int64)
+        return ShownLists(nobody, moment, tags.astype(np.uint32), np.arange(len(tags) + 1), items)
+
+    exposures, tags = Activity().exposures, np.random.default_rng(0).permutation(200_000) + 1
+    exposures.add(lists(tags, tags + 7))
+    later = np.arange(100_001, 300_001)
+    items, owner = exposures.pieces(lists(later, later))
+    assert owner.tolist() == list(range(100_000))
+    np.testing.assert_array_equal(items, later[owner] + 7)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_mixed_histories_keep_only_what_their_queries_have(seed):
+    random = np.random.default_rng(seed)
+    own, sides = random.random(30) < 0.5, []
+    for first in (0, 1000):
+        start = random.integers(200, size=30)
+        entries = clicked_entries(first + np.arange(220))
+        sides.append(History(entries, start, start + random.integers(20, size=30)))
+    mixed = sides[0].where(own, sides[1])
+    expected = [sides[not mine].touched(query).tolist() for query, mine in enumerate(own)]
+    assert [mixed.touched(query).tolist() for query in range(30)] == expected
+    assert sorted(mixed.entries["item"]) == sorted({item for row in expected for item in row})
+
+
+def test_a_row_without_a_time_keeps_its_supplied_history(log):
+    first = log.impressions[:1]
+    start, stop, supplied = np.array([0]), np.array([2]), clicked_entries(np.array([4, 5]))
+    untimed = replace(
+        first, time=np.array([NO_TIME]), history_start=start, history_stop=stop, supplied=supplied
+    )
+    examples = Protocol(MINUTE, live_history=True).queries(untimed, Activity())
+    assert examples.batch.history.touched(0).tolist() == [4, 5]

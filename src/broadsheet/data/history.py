@@ -6,7 +6,8 @@ import numpy as np
 
 from broadsheet.arrays import Array, offsets_of
 from broadsheet.compiled import kernel
-from broadsheet.data.impressions import CLICK, DISLIKE, clicked_entries
+from broadsheet.data.compact import taken_segments
+from broadsheet.data.impressions import CLICK, DISLIKE, ENTRY, clicked_entries
 
 # A vote further back than this no longer overrules a later click on the same item.
 _VOTE_REACH = 2000
@@ -28,6 +29,27 @@ class History:
 
     def __getitem__(self, queries: Array | slice) -> "History":
         return History(self.entries, self.start[queries], self.stop[queries])
+
+    def where(self, own: Array, other: "History") -> "History":
+        """These histories for the queries of a mask, and the other's for the rest."""
+        first, second = self[own]._packed(), other[~own]._packed()
+        start, stop = np.empty((2, len(own)), np.int64)
+        start[own], stop[own] = first.start, first.stop
+        start[~own], stop[~own] = (
+            second.start + len(first.entries),
+            second.stop + len(first.entries),
+        )
+        return History(np.concatenate([first.entries, second.entries], dtype=ENTRY), start, stop)
+
+    def _packed(self) -> "History":
+        """Without the entries that no query has. Those that queries share are kept once."""
+        order = np.argsort(self.start, kind="stable")
+        start, reach = self.start[order], np.maximum.accumulate(self.stop[order])
+        added_from = np.maximum(start, np.append(0, reach[:-1]))
+        moved = np.empty(len(order), np.int64)
+        moved[order] = offsets_of(reach - added_from)[:-1] - (added_from - start)
+        entries = taken_segments(self.entries, added_from, reach)
+        return History(entries, moved, moved + self.stop - self.start)
 
     def touched(self, query: int) -> Array:
         """Every item that one query's reader has read or voted on."""

@@ -9,7 +9,7 @@ import polars as pl
 
 from broadsheet.arrays import Array, offsets_of, spans
 from broadsheet.data.clock import NO_TIME
-from broadsheet.data.compact import taken, taken_segments, written_out
+from broadsheet.data.compact import taken, taken_segments
 
 # An event's action, which in a history is the entry's sign.
 DISLIKE, SHOWN, CLICK, LIKE = -1, 0, 1, 2
@@ -151,19 +151,6 @@ class Impressions:
         supplied = self.supplied.copy()
         supplied["item"] = taken(item_rows, supplied["item"])
         return replace(self, user=user, item=taken(item_rows, self.item), supplied=supplied)
-
-    def views(self) -> Events:
-        """One `SHOWN` event for each candidate of a list."""
-        lists = self[self.kind == Kind.LIST]
-        lengths = np.diff(lists.offsets)
-        return Events(
-            np.repeat(lists.user, lengths),
-            lists.item,
-            np.repeat(lists.time, lengths),
-            np.zeros(len(lists.item), np.int8),
-            written_out(lists.rating),
-            np.repeat(impression_tags(lists.id), lengths),
-        )
 
     def acted(self) -> tuple[Array, Array]:
         """The candidates that were clicked or voted on, and the impression of each."""

@@ -40,8 +40,9 @@ def evaluate(
         )
     result["already_known"] = replay.already_known
     if replay.already_known:
+        older = "" if rec.facts.learned_since is None else ", or that max_impressions cut off"
         result["notes"].append(
-            f"Left out {replay.already_known:,} impressions whose labels the model has seen."
+            f"Left out {replay.already_known:,} impressions whose labels the model has seen{older}."
         )
     if rereads := (questions.impressions.kind == Kind.CLICK).sum() - (own.kind == Kind.CLICK).sum():
         result["notes"].append(f"Left out {rereads:,} clicks on articles that were already read.")

@@ -25,7 +25,7 @@ class Replay:
     rec: Recommender
     questions: Questions
     novelty: Novelty
-    already_known: int  # impressions left out because the model has seen their labels
+    already_known: int  # left out because the model has seen their labels, or later ones
 
     @classmethod
     def of(
@@ -50,7 +50,7 @@ class Replay:
                 raise BroadsheetError("--feedback-delay is a number of seconds, 0 or more.")
             protocol = replace(protocol, delay=round(feedback_delay * SECOND))
         memory.require(
-            (1 if frozen else _ROOM_TO_REPLAY) * Activity.size_for(log.impressions),
+            (1 if frozen else _ROOM_TO_REPLAY) * Activity.size_for(log.impressions).sum(),
             f"Replaying {log.source}",
             "Use a shorter log." if frozen else "Use a shorter log, or --frozen.",
         )
@@ -58,6 +58,9 @@ class Replay:
         impressions = rec.adopt(log)
         novelty = Novelty.of(rec.activity, rec.model.context)
         known = rec.activity.knows(impressions) if judged else np.zeros(0, bool)
+        if judged and rec.facts.learned_since is not None:
+            # What `max_impressions` cut off lies before all that the model learned.
+            known |= impressions.timed & (impressions.time < rec.facts.learned_since)
         if known.any():
             impressions = impressions[~known]
         questions = Questions.of(impressions, protocol, rec.activity, rec.catalog, sample=judged)

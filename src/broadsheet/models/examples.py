@@ -115,18 +115,11 @@ class Protocol:
         clicks_until = np.where(timed, time - self.delay, END_OF_TIME)
         history = activity.history(user, clicks_until)
         start, stop = impressions.history_start[order], impressions.history_stop[order]
-        supplied = (start >= 0) & ((user < 0) | (not self.live_history))
+        supplied = (start >= 0) & ((user < 0) | ~timed | (not self.live_history))
         if supplied.all():
             history = History(impressions.supplied, start, stop)
         elif supplied.any():
-            shift = len(history.entries)
-            history = History(
-                np.concatenate(
-                    [history.entries, impressions.supplied], dtype=history.entries.dtype
-                ),
-                np.where(supplied, start + shift, history.start),
-                np.where(supplied, stop + shift, history.stop),
-            )
+            history = history.where(~supplied, History(impressions.supplied, start, stop))
         batch = Batch(
             user=user,
             history=history,

@@ -40,7 +40,8 @@ class Facts:
     read_options: dict[str, Any] = field(default_factory=dict)
     validation: dict[str, Any] | None = None  # the result on the held slice, before any refit
     preset: str = "default"
-    impressions: int = 0  # how many it was trained on
+    impressions: int = 0  # how many the training log had
+    learned_since: int | None = None  # the oldest time that `max_impressions` let in
 
 
 class Recommender:

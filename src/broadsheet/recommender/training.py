@@ -62,6 +62,8 @@ def train(
     baseline.fit(data)
     facts = Facts(usual_max_age(catalog, impressions), log.like_from, preset=preset)
     facts.impressions = len(log.impressions)
+    if len(impressions) < len(log.impressions):
+        facts.learned_since = int(impressions.time.min())
     facts.read_options = log.options.model_dump(exclude_defaults=True)
     if len(data.held) and len(data.validation):
         own, popular = judge([fitted, baseline], data.questions, Novelty.of(data.activity, context))
@@ -93,10 +95,11 @@ def _newest(impressions: Impressions, most: int | None) -> Impressions:
 
 
 def _check_memory(impressions: Impressions) -> None:
-    needed = _COPIES_OF_THE_PAST * Activity.size_for(impressions)
-    fitting = int(0.8 * len(impressions) * memory.available() / max(needed, 1))
+    sizes = _COPIES_OF_THE_PAST * Activity.size_for(impressions)
+    newest_first = sizes[np.argsort(impressions.time, kind="stable")[::-1]]
+    fitting = int(np.searchsorted(np.cumsum(newest_first), 0.8 * memory.available()))
     memory.require(
-        needed,
+        sizes.sum(),
         f"Training on {len(impressions):,} impressions",
         f"Use the newest ones only, with --set max_impressions={max(fitting, 1)}.",
     )

@@ -58,11 +58,17 @@ class Activity:
         return int(self.histories.length.sum()) + len(self.exposures)
 
     @staticmethod
-    def size_for(impressions: Impressions) -> int:
-        """About how many bytes it takes to absorb a log."""
-        lists = int(np.count_nonzero(impressions.kind == Kind.LIST))
-        actions = len(impressions) - lists + int(np.count_nonzero(impressions.label == 1))
-        return 4 * len(impressions.item) + 50 * (lists + actions) + impressions.supplied.nbytes
+    def size_for(impressions: Impressions) -> Array:
+        """About how many bytes it takes to absorb each impression, given the newer ones."""
+        listed, (_, actors) = impressions.kind == Kind.LIST, impressions.acted()
+        sizes = 4 * np.diff(impressions.offsets)
+        sizes += 50 * (listed + np.bincount(actors, minlength=len(impressions)))
+        start, stop = impressions.history_start, impressions.history_stop
+        having = np.flatnonzero(stop > start)
+        having = having[np.argsort(impressions.time[having], kind="stable")[::-1]]
+        newest = having[np.unique(start[having], return_index=True)[1]]
+        sizes[newest] += (stop - start)[newest] * ENTRY.itemsize
+        return sizes
 
     def history(self, users: Array, until: Array) -> History:
         keys = np.where(users < 0, -1, users + 1)
@@ -179,7 +185,7 @@ class Activity:
         if before > NO_TIME:
             for name in _COUNTERS:
                 getattr(self, name).thin(before)
-            self.logs[:] = [log for log in self.logs if log.time[-1] >= before]
+            self.logs[:] = [log for log in self.logs if log.last >= before]
             self.exposures.drop(before)
 
     def dump(self) -> dict[str, Any]:
@@ -198,6 +204,9 @@ class Activity:
         for rows in (self.histories.entries["item"], *shown):
             if len(rows) and not 0 <= rows.min() <= rows.max() < items:
                 raise ValueError("an event names an article outside the catalogue")
+        for counter in (self.views, self.chances, self.clicks):
+            if counter.timelines.length[items:].any():
+                raise ValueError("a count names an article outside the catalogue")
         self._first_read, self.clock = saved["first_read"], saved["clock"]
 
     def _parts(self) -> dict[str, Timelines | Exposures]:
@@ -207,10 +216,11 @@ class Activity:
     def _add_log(self, lists: ShownLists) -> None:
         """New lists, in time order."""
         if len(lists):
-            self.logs.append(LoggedViews(lists.time, lists.offsets, lists.item))
-            totals = self.logs[-1].totals()
-            self.views.add_totals(*totals)
-            self.chances.add_totals(*totals)
+            for log in LoggedViews(lists.time, lists.offsets, lists.item).with_end_apart():
+                self.logs.append(log)
+                totals = log.totals()
+                self.views.add_totals(*totals)
+                self.chances.add_totals(*totals)
             self._add_exposures(lists, lists.time)
 
     def _add_views(self, lists: ShownLists) -> None:

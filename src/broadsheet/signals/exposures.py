@@ -57,10 +57,18 @@ class Exposures:
     def pieces(self, new: ShownLists) -> tuple[Array, Array]:
         """The articles that arrived earlier as part of these very lists, and the list of each."""
         low, high = (self.lists.before(new.user + 1, new.time + end)[1] for end in (0, 1))
-        positions, offsets = spans(low, high)
-        pieces, owner = self.lists.entries[positions], owners(offsets)
-        same = pieces["impression"] == new.impression[owner]
-        return self._items_of(pieces[same]), np.repeat(owner[same], pieces["size"][same])
+        asking = np.flatnonzero(high > low)
+        if not len(asking):
+            return self.items[:0], asking
+        # Thousands of anonymous lists may share one moment, so they are joined, not paired.
+        moments, first = np.unique(low[asking], return_index=True)
+        positions, offsets = spans(moments, high[asking[first]])
+        old = self.lists.entries[positions]
+        keys = moments[owners(offsets)] << 32 | old["impression"]
+        order, wanted = np.argsort(keys, kind="stable"), low[asking] << 32 | new.impression[asking]
+        found, offsets = spans(*(np.searchsorted(keys[order], wanted + end) for end in (0, 1)))
+        pieces = old[order[found]]
+        return self._items_of(pieces), np.repeat(asking[owners(offsets)], pieces["size"])
 
     def drop(self, before: int) -> None:
         self.lists.keep(self.lists.flat()[1]["time"] >= before)

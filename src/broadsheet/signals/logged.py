@@ -20,6 +20,7 @@ AS_VIEW, AS_CHANCE = 0, 1
 _WIDTH = len(SPANS)
 # The index keeps the running counts at every so many views of an article.
 _STRIDE = 8
+_VIEWS_OF_A_LARGE_LOG, _SHARE_AT_THE_END = 1_000_000, 1 / 32
 
 
 class _Index(NamedTuple):
@@ -34,9 +35,21 @@ class LoggedViews:
     def __init__(self, time: Array, offsets: Array, item: Array) -> None:
         self.time, self.offsets, self.item = time, offsets, item
         self.articles = int(item.max()) + 1
+        self.first, self.last = int(time[0]), int(time[-1])
 
     def __deepcopy__(self, memo: object) -> "LoggedViews":
         return self
+
+    def with_end_apart(self) -> list["LoggedViews"]:
+        """Later queries read just behind the last click. Only the end is then indexed for them."""
+        cut = len(self.time) - int(len(self.time) * _SHARE_AT_THE_END)
+        if len(self.item) < _VIEWS_OF_A_LARGE_LOG or cut == len(self.time):
+            return [self]
+        at = self.offsets[cut]
+        return [
+            LoggedViews(self.time[:cut], self.offsets[: cut + 1], self.item[:at]),
+            LoggedViews(self.time[cut:], self.offsets[cut:] - at, self.item[at:]),
+        ]
 
     def totals(self) -> tuple[Array, Array, Array, Array]:
         """The articles, the times of their first and last views, and by weight the counts then."""
@@ -48,11 +61,9 @@ class LoggedViews:
         self, reading: Reading, weight: int, keys: Array, until: Array, now: Array
     ) -> None:
         """Add what a counter's reading lacks: the views before `until`, if others come after."""
-        if len(keys) and until.min() <= self.time[-1] and until.max() > self.time[0]:
-            bounds, numbers, levels = self.index
-            lists = (self.time, self.offsets)
-            index = (bounds, numbers, levels[weight])
-            _complete(reading.levels, reading.last, *lists, weight, *index, keys, until, now)
+        bounds, numbers, levels = self.index
+        lists, index = (self.time, self.offsets), (bounds, numbers, levels[weight])
+        _complete(reading.levels, reading.last, *lists, weight, *index, keys, until, now)
 
     def hourly(self) -> tuple[Array, Array]:
         """The article and time of each article's first and last view in each hour."""
@@ -72,6 +83,7 @@ class LoggedViews:
         item = saved["item"].astype(np.int32, copy=False)
         # The kernels do not check bounds, and a saved file may come from anywhere.
         fits = (len(time) + 1, 0, len(item)) == (len(offsets), offsets[0], offsets[-1])
+        fits &= len(time) > 0
         if not (fits and (offsets[:-1] < offsets[1:]).all() and (time[:-1] <= time[1:]).all()):
             raise ValueError("the lists of a log do not match their articles")
         return cls(time.reshape(len(time)), offsets.reshape(len(offsets)), item.reshape(len(item)))
@@ -86,8 +98,11 @@ class ViewCounter(Counter):
 
     def read(self, keys: Array, until: Array, now: Array) -> Reading:
         reading = super().read(keys, until, now)
-        for log in self._logs:
-            log.complete(reading, self._weight, keys.astype(np.int32, copy=False), until, now)
+        if self._logs and len(keys):
+            keys, low, high = keys.astype(np.int32, copy=False), int(until.min()), int(until.max())
+            for log in self._logs:
+                if low <= log.last and high > log.first:
+                    log.complete(reading, self._weight, keys, until, now)
         return reading
 
     def add_totals(self, keys: Array, first: Array, last: Array, levels: Array) -> None:

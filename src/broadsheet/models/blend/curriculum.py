@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from broadsheet.arrays import Array, offsets_of, owners, segment_sums
-from broadsheet.data.clock import END_OF_TIME, NO_TIME
+from broadsheet.data.clock import END_OF_TIME, HOUR, NO_TIME
 from broadsheet.data.impressions import Kind
 from broadsheet.models.batch import Batch
 from broadsheet.models.blend.ageing import aged
@@ -165,11 +165,15 @@ class Curriculum:
     def _retrievals(self, batch: Batch) -> Iterator[tuple[int, Array, Array]]:
         """Each query's number, the rows that are eligible for it, and those that are retrieved.
 
-        In a large catalogue, neighbours in time share the charts of the earliest, to save work.
+        To save work in a large catalogue, queries of one hour share the charts of one that knows
+        no more than they do.
         """
         catalog, nearest = self._catalog, self._blend.context.nearest
         share = math.ceil(max(len(batch) * len(catalog), 1) / _MOST_ARTICLES_CHARTED)
-        for rank, at in enumerate(np.argsort(batch.clicks_until, kind="stable").tolist()):
+        hours = batch.time // HOUR
+        order = np.lexsort((batch.clicks_until, hours))
+        ranks = np.arange(len(order)) - np.searchsorted(hours[order], hours[order])
+        for rank, at in zip(ranks.tolist(), order.tolist(), strict=True):
             now, read = int(batch.time[at]), batch.history.touched(at)
             current = eligible_rows(catalog, now, self._max_age)
             if rank % share == 0:
