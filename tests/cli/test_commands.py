@@ -127,3 +127,12 @@ def test_users_text_stays_text_in_the_terminal_and_in_a_spreadsheet(run, tmp_pat
                 cells = [cell for row in csv.reader(file, delimiter=separator) for cell in row]
             assert any("SUM" in cell for cell in cells)
             assert not [cell for cell in cells if cell.lstrip().startswith(("=", "@"))]
+
+
+@pytest.mark.parametrize(("stop", "status"), [(SystemExit(143), 143), (KeyboardInterrupt(), 130)])
+def test_a_signal_during_compiled_code_is_an_ordinary_stop(run, monkeypatch, stop, status):
+    def interrupted():
+        raise SystemError("a dispatcher returned a result with an exception set") from stop
+
+    monkeypatch.setattr("broadsheet.cli.app.app", interrupted)
+    assert not run("inspect anything", status=status)

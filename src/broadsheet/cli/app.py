@@ -75,6 +75,14 @@ def main() -> None:
         app()
     except BrokenPipeError:
         os._exit(141)
+    except SystemError as error:
+        # Numba wraps what a signal's handler raises during one of its calls.
+        cause: BaseException | None = error
+        while isinstance(cause, SystemError):
+            cause = cause.__cause__
+        if isinstance(cause, KeyboardInterrupt):
+            sys.exit(128 + signal.SIGINT)
+        raise cause if isinstance(cause, SystemExit) else error from None
     except (BroadsheetError, OSError) as error:
         print(f"Error: {printable(str(error))}", file=sys.stderr)
         sys.exit(2)

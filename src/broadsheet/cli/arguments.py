@@ -1,6 +1,5 @@
 """Arguments that several commands share."""
 
-import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -28,18 +27,14 @@ FeedbackDelay = Annotated[
 
 
 def parse_settings(pairs: list[str] | None) -> dict[str, Any]:
-    """Values stay text, for the config to convert, except lists and `none`."""
+    from broadsheet.models.registry import value_of
+
     settings: dict[str, Any] = {}
     for pair in pairs or ():
         key, equals, value = (part.strip() for part in pair.partition("="))
         if not equals:
             raise BroadsheetError(f"--set {pair!r} has no '='. Write it like --set epochs=3.")
-        try:
-            settings[key] = json.loads(value) if value.startswith("[") else value
-        except ValueError:
-            raise BroadsheetError(f"--set {pair!r}: write a list like [400,256].") from None
-        if value.lower() in ("none", "null"):
-            settings[key] = None
+        settings[key] = value_of(key, value)
     return settings
 
 

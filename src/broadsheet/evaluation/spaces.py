@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from optuna import distributions
-from pydantic import TypeAdapter, ValidationError
 
 from broadsheet.errors import BroadsheetError
 from broadsheet.models import registry
@@ -45,7 +44,7 @@ def distribution_of(
         raise BroadsheetError(f"{key} is given to both --set and --search. Keep one.")
 
     def checked(value: str) -> Any:
-        config = registry.configure(kind, preset, {**fixed, key: value_of(value)})
+        config = registry.configure(kind, preset, {**fixed, key: registry.value_of(key, value)})
         return config.model_dump(mode="json")[key]
 
     if ":" not in text or "," in text:
@@ -63,15 +62,3 @@ def distribution_of(
     if isinstance(low, int):
         return distributions.IntDistribution(low, high, log=bool(scale))
     return distributions.FloatDistribution(low, high, log=bool(scale))
-
-
-def value_of(choice: Any) -> Any:
-    """As for `--set`: text is left for the config to convert, except lists and `none`."""
-    if not isinstance(choice, str):
-        return choice
-    if choice.lower() in ("none", "null"):
-        return None
-    try:
-        return TypeAdapter(list[Any]).validate_json(choice)
-    except ValidationError:
-        return choice

@@ -41,7 +41,7 @@ def tune(
     `studies`, so the same call goes on after an interruption, or up to a higher `trials`.
     """
     with needing("tune"):
-        from broadsheet.evaluation.spaces import distribution_of, usual_space, value_of
+        from broadsheet.evaluation.spaces import distribution_of, usual_space
     fixed = dict(settings or {})
     kind, config = resolve(model, preset, fixed | {"refit": False})
     base = config.model_dump(mode="json")
@@ -78,7 +78,7 @@ def tune(
                 proposal = _proposal(ranges, known, tried, sign, config.seed) if number else {}
                 if proposal is None:
                     break
-                values = {key: value_of(value) for key, value in proposal.items()}
+                values = {key: registry.value_of(key, value) for key, value in proposal.items()}
                 planned.append({"trial": number, "proposal": proposal, "settings": values})
             if not planned:
                 note("Every combination has been tried.")

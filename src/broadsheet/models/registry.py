@@ -1,6 +1,7 @@
 """Finding a model by name, and checking its settings before any work starts."""
 
 import difflib
+import json
 from collections.abc import Iterable, Mapping
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -66,6 +67,18 @@ def owner_of(config: "Config") -> "type[Model[Any]]":
     raise BroadsheetError(
         f"{len(found) or 'No'} models take {type(config).__name__}. Pass the model's class."
     )
+
+
+def value_of(key: str, typed: Any) -> Any:
+    """A setting as typed. Text is left for the config to convert, except lists and `none`."""
+    if not isinstance(typed, str):
+        return typed
+    if typed.lower() in ("none", "null"):
+        return None
+    try:
+        return json.loads(typed) if typed.startswith("[") else typed
+    except ValueError:
+        raise BroadsheetError(f"{key}={typed}: write a list like [400,256].") from None
 
 
 def configure(model: "type[Model[Any]]", preset: str, settings: Mapping[str, Any]) -> "Config":

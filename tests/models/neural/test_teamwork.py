@@ -5,7 +5,7 @@ from broadsheet.conformance import planted
 from broadsheet.data.clock import MINUTE
 from broadsheet.executor import Team
 from broadsheet.models.examples import Protocol
-from broadsheet.models.neural import teamwork
+from broadsheet.models.neural import lessons, teamwork
 from broadsheet.models.neural.config import NeuralConfig
 from broadsheet.models.neural.lessons import Lessons
 from broadsheet.models.training_data import TrainingData
@@ -46,6 +46,6 @@ def test_the_shares_of_a_lesson_hold_each_contest_once(data, size):
 def test_only_an_open_batch_on_a_long_log_grows_with_the_workers(
     data, monkeypatch, fewest_steps, settings, size, growth
 ):
-    monkeypatch.setattr(teamwork, "_FEWEST_STEPS_PER_EPOCH", fewest_steps)
-    lessons = teamwork.lessons_for(data, NeuralConfig(**settings), workers=2)
-    assert (lessons.size, lessons.growth) == (size, growth)
+    monkeypatch.setattr(lessons, "_FEWEST_STEPS_PER_EPOCH", fewest_steps)
+    grown = Lessons(data, NeuralConfig(**settings), workers=2)
+    assert (grown.size, grown.growth) == (size, growth)

@@ -14,7 +14,7 @@ from broadsheet.models.neural.config import NeuralConfig
 from broadsheet.models.training_data import TrainingData
 
 _USUAL_BATCH, _LARGEST_BATCH = 64, 1024
-# A GPU's batch grows only while an epoch keeps this many steps.
+# A batch grows, for a GPU or for workers, only while an epoch keeps this many steps.
 _FEWEST_STEPS_PER_EPOCH = 250
 _QUERIES_PER_POOL = 8192
 # Steps are made of histories of like length, from this many steps' worth of queries.
@@ -28,7 +28,7 @@ class Lesson(NamedTuple):
 
 
 class Lessons:
-    def __init__(self, data: TrainingData, config: NeuralConfig) -> None:
+    def __init__(self, data: TrainingData, config: NeuralConfig, workers: int = 1) -> None:
         self._data, self._config, self._examples = data, config, data.examples
         clicks, offsets = np.flatnonzero(self._examples.label == 1), self._examples.batch.offsets
         self._queries = np.flatnonzero(np.diff(np.searchsorted(clicks, offsets)))
@@ -36,10 +36,14 @@ class Lessons:
             raise BroadsheetError(
                 "No click or like is left to learn from. Use a longer log, or --set validation=0."
             )
-        self.growth = 1
-        if config.batch_size is None and device_of(config.device).type == "cuda":
-            room = len(self._queries) // (_USUAL_BATCH * _FEWEST_STEPS_PER_EPOCH)
-            self.growth = min(max(room, 1), _LARGEST_BATCH // _USUAL_BATCH)
+        most = _LARGEST_BATCH // _USUAL_BATCH
+        if config.batch_size:
+            most = 1
+        elif device_of(config.device).type == "cpu":
+            # Part of a batch takes more than its part of the time, so each worker gets a whole one.
+            most = 1 if config.max_steps else min(workers, most)
+        room = len(self._queries) // (_USUAL_BATCH * _FEWEST_STEPS_PER_EPOCH)
+        self.growth = min(max(room, 1), most)
         self.size = config.batch_size or _USUAL_BATCH * self.growth
         self._steps_per_pool = max(_QUERIES_PER_POOL // self.size, 1)
 

@@ -12,29 +12,8 @@ import torch
 from broadsheet.arrays import Array
 from broadsheet.executor import Team
 from broadsheet.models.batch import Batch
-from broadsheet.models.neural.config import NeuralConfig
-from broadsheet.models.neural.lessons import (
-    _FEWEST_STEPS_PER_EPOCH,
-    _LARGEST_BATCH,
-    Lesson,
-    Lessons,
-)
+from broadsheet.models.neural.lessons import Lesson
 from broadsheet.models.neural.network import Network
-from broadsheet.models.training_data import TrainingData
-
-
-def lessons_for(data: TrainingData, config: NeuralConfig, workers: int) -> Lessons:
-    """A part of a batch takes more than its part of the time, so each worker gets a whole one.
-
-    That is, as far as a GPU's batch would grow, and only if the settings leave its size open.
-    """
-    usual = Lessons(data, config)
-    growth = min(workers, len(usual) // _FEWEST_STEPS_PER_EPOCH, _LARGEST_BATCH // usual.size)
-    if growth < 2 or usual.growth > 1 or config.batch_size or config.max_steps:
-        return usual
-    grown = Lessons(data, config.model_copy(update={"batch_size": usual.size * growth}))
-    grown.growth = growth
-    return grown
 
 
 def share_of(lesson: Lesson, team: Team) -> Lesson:

@@ -25,12 +25,7 @@ from broadsheet.models.neural.lookup import take
 from broadsheet.models.neural.losses import LOSSES
 from broadsheet.models.neural.network import Network
 from broadsheet.models.neural.scoring import Scorer, training_scores
-from broadsheet.models.neural.teamwork import (
-    add_up_gradients,
-    lessons_for,
-    scored_together,
-    share_of,
-)
+from broadsheet.models.neural.teamwork import add_up_gradients, scored_together, share_of
 from broadsheet.models.neural.updates import Updates, check_room
 from broadsheet.models.training_data import TrainingData
 from broadsheet.progress import note, track
@@ -63,7 +58,7 @@ class Trainer:
         self._mixed = devices.is_mixed(self.device, self.config.precision, where_fast=True)
         check_room(network, self.device)
         self.network, self.data = network.to(self.device), data
-        self.lessons = lessons or lessons_for(data, self.config, executor.current().workers)
+        self.lessons = lessons or Lessons(data, self.config, executor.current().workers)
         self._team = Team()
         # On a tiny log, several passes count as one epoch.
         self.steps_per_epoch = len(self.lessons) * math.ceil(
