@@ -11,6 +11,7 @@ import argparse
 import statistics
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import tools
@@ -24,6 +25,7 @@ from broadsheet.retrieval.exact import best_products
 from broadsheet.retrieval.index import Index
 from broadsheet.retrieval.linking import links_of
 from broadsheet.retrieval.lists import Lists
+from broadsheet.retrieval.nearest import NearestTexts
 from broadsheet.text.pretrained import ENGLISH, SentenceEncoder
 
 COUNT, QUERIES, TIMED = 100, 500, 15
@@ -65,6 +67,19 @@ def compare(vectors, index, catalog, share):
     tools.row(f"{share:.0%}", recall, *times, "index" if index.wins(rows) else "exact")
 
 
+def scan_recall(vectors, catalog):
+    """Of retrieval without an index, which scans the main axes."""
+    text = SimpleNamespace(matrix=vectors, training_rows=len(vectors))
+    nearest, rows = NearestTexts(text), np.arange(len(vectors), dtype=np.int32)
+    queries = np.random.default_rng(1).choice(rows, QUERIES, replace=False)
+    barred = Barred.of(catalog, Lists.of(queries, np.arange(QUERIES + 1)))
+    truth, found = (
+        search(vectors[queries], rows, COUNT, barred).rows.reshape(QUERIES, COUNT)
+        for search in (nearest.exact, nearest.rough)
+    )
+    return np.mean([np.isin(best, near).mean() for best, near in zip(truth, found, strict=True)])
+
+
 def main(source, kept):
     vectors = vectors_of(source)
     if len(vectors) < 100_000:
@@ -78,6 +93,7 @@ def main(source, kept):
             np.save(kept, links)
     catalog = Catalog()
     catalog.rows([str(row) for row in range(len(vectors))])
+    print(f"Recall@100 of retrieval with no index: {scan_recall(vectors, catalog):.3f}")
     tools.row(f"Eligible of {len(vectors):,}", "Recall@100", "Exact", "Index", "Ratio", "Chosen")
     with threadpool_limits(1):
         for share in (1, 0.5, 0.2, 0.05):

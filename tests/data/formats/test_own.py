@@ -42,6 +42,8 @@ def test_a_mapping_to_no_column_is_refused_if_it_may_be_a_typo(tables):
     with pytest.raises(BroadsheetError, match=r"no column 'tiem' .* 'stamp'"):
         tables("user,item,stamp\nu,a,5\n", columns={"time": "tiem"})
     assert len(tables("user,item\nu,a\n", columns={"time": "stamp"}).impressions) == 1
+    with pytest.raises(BroadsheetError, match=r"no column 'hedline' .* 'headline'"):
+        tables("user,item\nu,a\n", "item,title,headline\na,x,y\n", columns={"title": "hedline"})
 
 
 @pytest.mark.parametrize(

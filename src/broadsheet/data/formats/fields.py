@@ -1,5 +1,6 @@
 """Finding the fields among a user's columns."""
 
+import difflib
 import re
 from collections.abc import Mapping
 from dataclasses import replace
@@ -31,8 +32,9 @@ def with_fields(table: Table, kind: str, options: ReadOptions) -> Table:
         elif source and column_key(source) in table:
             moved[field] = table.columns[column_key(source)]
             columns.pop(column_key(source), None)
-        # With no column left over, the name is no typo: this table just lacks the field.
-        elif source and field not in table and spare:
+        # With no column left over, the name is no typo: this table just lacks the field. One
+        # that has the field's own name may be another source, unless a column is spelt alike.
+        elif source and spare and (field not in table or _resembles(source, spare)):
             raise BroadsheetError(
                 f"{table.name} has no column {quoted(source)} to read {field} from. "
                 f"{_listing(table)} Correct --column, or limit it to one table "
@@ -80,6 +82,10 @@ def refuse_unread_readers(table: Table) -> None:
         re.search("user(?!.?agent)|reader|visitor|uid$", name) for name in unused(table, "events")
     ):
         require(table, "events", "user", "session")
+
+
+def _resembles(name: str, columns: set[str]) -> bool:
+    return bool(difflib.get_close_matches(column_key(name), columns, cutoff=0.8))
 
 
 def _listing(table: Table) -> str:

@@ -16,6 +16,7 @@ from broadsheet.models.factor.descent import SCRATCH_ROWS, descend, pair_scores
 from broadsheet.models.factor.layout import Content
 from broadsheet.models.factor.sides import ItemSide, ReaderSide
 from broadsheet.models.factor.votes import Scale, Votes
+from broadsheet.progress import track
 from broadsheet.topics.lanes import aligned
 
 # Variances are not estimated from the first epochs' deviations, which are still growing.
@@ -52,7 +53,8 @@ class Learner:
 
     def train(self, epochs: int) -> list[float]:
         """Epochs at a falling rate, and the RMSE of each."""
-        return [self.epoch(rate) for rate in np.linspace(1, 0.2, epochs).tolist()]
+        rates = np.linspace(1, 0.2, epochs).tolist()
+        return [self.epoch(rate) for rate in track(rates, "Learning tastes")]
 
     def epoch(self, rate: float) -> float:
         """Returns the RMSE of the votes, each taken just before it was learned from."""

@@ -168,7 +168,8 @@ class TopicalModel(FactorModel[Settings]):
                     content = describer.content(dense, (), counts)
                     content = replace(content, strength=strength, slack=config.slack)
                     learner = self._learner(votes, content)
-                    learner.train(3)
+                    for rate in (1, 0.6, 0.2):
+                        learner.epoch(rate)
                 learner.items.set_content(dense)
                 point["rmse"] = learner.epoch(0.7)
                 pull = learner.pull(describer.stretch, strength)
