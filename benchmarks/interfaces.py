@@ -240,7 +240,6 @@ def main():
     options = parser.parse_args()
     if unknown := set(options.parts) - set(parts):
         parser.error(f"there is no part {unknown.pop()!r}")
-    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
     with tempfile.TemporaryDirectory() as scratch:
         folders = {size: (options.work or Path(scratch)) / size for size in options.sizes}
         for size, folder in folders.items():

@@ -18,6 +18,8 @@ from typing import Any, NamedTuple
 
 HERE = Path(__file__).parent
 ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS"], "1")
+# An installed package has its bytecode, and so must every process that is timed.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 class Measured(NamedTuple):
