@@ -4,6 +4,7 @@ import tomllib
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
 from broadsheet.errors import BroadsheetError
 from broadsheet.extras import needing
@@ -26,8 +27,9 @@ def test_the_advice_installs_the_extra_into_this_python_and_nothing_else(extra, 
     with pytest.raises(BroadsheetError) as caught, needing(extra):
         raise ModuleNotFoundError(name=module)
     python, *words = shlex.split(str(caught.value).partition("Run: ")[2])
+    wanted = PROJECT["optional-dependencies"][extra]
     assert (python, words[:3]) == (sys.executable, ["-m", "pip", "install"])
-    assert sorted(words[3:]) == sorted(PROJECT["optional-dependencies"][extra])
+    assert set(map(Requirement, words[3:])) == set(map(Requirement, wanted))
 
 
 def test_another_missing_module_is_not_blamed_on_the_extra():

@@ -43,12 +43,13 @@ def test_bodies_do_not_count_as_headers():
     size = 10 * limits.HEADER_BYTES
     with connected() as client, client.makefile("rb") as answers:
         for _ in range(2):
-            client.sendall(b"POST / HTTP/1.1\r\nContent-Length: %d\r\n\r\n" % size + bytes(size))
+            head = b"POST / HTTP/1.1\r\nHost: a\r\nContent-Length: %d\r\n\r\n" % size
+            client.sendall(head + bytes(size))
             assert b"200 OK" in b"".join(iter(answers.readline, b"\r\n"))
             assert int(answers.read(len(str(size)))) == size
 
 
-@pytest.mark.parametrize("sent", [b"", b"GET / HTTP/1.1\r\n\r\nGET / HTTP/1.1\r\nX:"])
+@pytest.mark.parametrize("sent", [b"", b"GET / HTTP/1.1\r\nHost: a\r\n\r\nGET / HTTP/1.1\r\nX:"])
 def test_a_request_that_never_comes_is_given_up(sent):
     with connected(patience=0.05) as client, suppress(ConnectionError):
         client.sendall(sent)
