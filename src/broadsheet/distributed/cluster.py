@@ -9,7 +9,7 @@ import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from unittest.mock import patch
+from unittest.mock import DEFAULT, patch
 
 from broadsheet import executor, limits
 from broadsheet.errors import BroadsheetError
@@ -77,8 +77,11 @@ def _started(workers: int | None) -> Iterator[None]:
         stack.enter_context(_connection())
         # Even with the dashboard and usage statistics off, the API server asks three clouds'
         # metadata services where it is. Ray has no switch for that, so it is not started. The
-        # autoscaler has nothing to do on one machine.
-        with patch.object(Node, "start_api_server"), patch.object(Node, "start_monitor"):
+        # autoscaler has nothing to do on one machine, and nobody listens to the log monitor.
+        unwanted = dict.fromkeys(
+            ["start_api_server", "start_monitor", "start_log_monitor"], DEFAULT
+        )
+        with patch.multiple(Node, **unwanted):
             ray.init(
                 "local",
                 num_cpus=workers,

@@ -15,7 +15,7 @@ import ray
 from broadsheet.distributed.outcomes import RETRIES, Outcome, lost
 from broadsheet.distributed.parcels import Parcel
 
-POLL_SECONDS = 0.2
+_POLL_SECONDS = 0.5
 
 
 class Mailbox:
@@ -77,7 +77,7 @@ def run_team(
         try:
             finished = False
             while not finished:
-                time.sleep(POLL_SECONDS)
+                time.sleep(_POLL_SECONDS)
                 finished = fitted.done()
                 yield from ray.get(mailbox.collect.remote())
             fitted.result()

@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 import torch
@@ -5,6 +7,24 @@ import torch
 import broadsheet as bs
 from broadsheet.conformance import planted
 from broadsheet.models.neural import lessons, lookup, updates
+from broadsheet.models.neural.config import NeuralConfig
+
+
+def test_shared_weights_move_as_under_pytorchs_optimiser():
+    torch.manual_seed(0)
+    theirs = torch.nn.Linear(4, 3)
+    ours = copy.deepcopy(theirs)
+    ours.per_user, ours.config = (), NeuralConfig(learning_rate=0.01, weight_decay=0.1)
+    adam, own = (
+        torch.optim.AdamW(theirs.parameters(), 0.01, weight_decay=0.1),
+        updates.Updates(ours),
+    )
+    for step in range(1, 30):
+        ours.weight.grad = theirs.weight.grad = torch.randn(3, 4)
+        ours.bias.grad = theirs.bias.grad = None if step % 3 else torch.randn(3)
+        adam.step()
+        own.apply(step)
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
 
 
 def test_rarely_touched_rows_end_where_adam_puts_them():

@@ -1,18 +1,21 @@
 """From gradients to weights: Adam, the moving average, and the rows of readers."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
+from itertools import compress
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.optim.adamw import adamw
 
 from broadsheet.devices import free_bytes
 from broadsheet.errors import BroadsheetError
 from broadsheet.models.neural.config import NeuralConfig
 from broadsheet.models.neural.network import Network
 
-_BETA_2, _EPSILON = 0.999, 1e-8  # Adam's
+_BETA_1, _BETA_2, _EPSILON = 0.9, 0.999, 1e-8  # Adam's
 
 
 class Updates:
@@ -23,7 +26,20 @@ class Updates:
         self._shared, tables = _weights_of(network)
         self.weights = [*self._shared, *tables]
         rate, decay = config.learning_rate * growth**0.5, config.weight_decay * growth**0.5
-        self._adam = torch.optim.AdamW(self._shared, rate, weight_decay=decay, fused=True)
+        # PyTorch's optimiser class would import its compiler, which takes seconds.
+        settings: dict[str, Any] = {"beta1": _BETA_1, "beta2": _BETA_2, "eps": _EPSILON}
+        self._adam: Callable[..., None] = partial(
+            adamw,
+            lr=rate,
+            weight_decay=decay,
+            fused=True,
+            amsgrad=False,
+            maximize=False,
+            **settings,
+        )
+        self._momenta = [torch.zeros_like(weight) for weight in self._shared]
+        self._squares = [torch.zeros_like(weight) for weight in self._shared]
+        self._steps = [weight.new_zeros(()) for weight in self._shared]
         self._rows = [ReaderRows(table, rate, decay) for table in tables]
         self._averaging = config.averaging**growth
         self._average = [w.detach().clone() for w in self._shared if config.averaging]
@@ -31,7 +47,12 @@ class Updates:
     @torch.no_grad()
     def apply(self, step: int) -> None:
         """Use up the gradients of this step, which counts from 1."""
-        self._adam.step()
+        used = [weight.grad is not None for weight in self._shared]
+        weights, momenta, squares, steps = (
+            list(compress(group, used))
+            for group in (self._shared, self._momenta, self._squares, self._steps)
+        )
+        self._adam(weights, [weight.grad for weight in weights], momenta, squares, [], steps)
         for rows in self._rows:
             rows.apply(step)
         for weight in self.weights:
@@ -54,28 +75,18 @@ class Updates:
         finally:
             self.swap_average()
 
-    def dump(self) -> dict[str, Tensor]:
-        """The weights too."""
-        tensors = self._own_tensors()
-        for at, state in self._adam.state_dict()["state"].items():
-            tensors |= {f"adam/{at}/{key}": value for key, value in state.items()}
-        return tensors
-
     def restore(self, tensors: dict[str, Tensor]) -> None:
-        for name, tensor in self._own_tensors().items():
+        for name, tensor in self.dump().items():
             tensor.copy_(tensors[name])
-        saved = self._adam.state_dict()
-        for name, tensor in tensors.items():
-            if name.startswith("adam/"):
-                _, at, key = name.split("/")
-                saved["state"].setdefault(int(at), {})[key] = tensor.clone()
-        self._adam.load_state_dict(saved)
 
-    def _own_tensors(self) -> dict[str, Tensor]:
+    def dump(self) -> dict[str, Tensor]:
+        """The weights too. The tensors are not copies."""
         groups = {
             "weight": self.weights,
             "average": self._average,
-            "squares": [rows.squares for rows in self._rows],
+            "momenta": self._momenta,
+            "steps": self._steps,
+            "squares": [*self._squares, *(rows.squares for rows in self._rows)],
             "visited": [rows.visited for rows in self._rows],
         }
         return {
