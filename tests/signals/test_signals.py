@@ -261,3 +261,15 @@ def test_a_row_without_a_time_keeps_its_supplied_history(log):
     )
     examples = Protocol(MINUTE, live_history=True).queries(untimed, Activity())
     assert examples.batch.history.touched(0).tolist() == [4, 5]
+
+
+def test_a_count_is_the_same_to_the_bit_whatever_was_asked_before_it(log):
+    activity, shown = absorbed(log.impressions), views_of(log.impressions)
+    for order in (np.argsort(shown.time), np.random.default_rng(0).permutation(len(shown))):
+        keys, until = shown.item[order], shown.time[order]
+        alone = [
+            activity.chances.read(keys[at], until[at], until[at]).levels
+            for at in np.arange(len(keys))[:, None]
+        ]
+        together = activity.chances.read(keys, until, until).levels
+        np.testing.assert_array_equal(together, np.concatenate(alone))

@@ -20,6 +20,9 @@ AS_VIEW, AS_CHANCE = 0, 1
 _WIDTH = len(SPANS)
 # The index keeps the running counts at every so many views of an article.
 _STRIDE = 8
+# An article's counts just after its view `stop - 1`.
+_PLACE = np.dtype([("stop", "i8"), ("time", "i8"), ("counts", "f8", _WIDTH)])
+_PLACES_KEPT = 2**15
 _VIEWS_OF_A_LARGE_LOG, _SHARE_AT_THE_END = 1_000_000, 1 / 32
 
 
@@ -174,29 +177,43 @@ def _complete(
     until: Array,
     now: Array,
 ) -> None:
-    lists = 0
+    # A file's queries ask for the same articles at later and later moments, so each article's place
+    # is remembered. The sums are the same as from its last mark, to the bit.
+    lists, places = 0, np.zeros(min(len(keys), _PLACES_KEPT), _PLACE)
     for at, key in enumerate(keys):
         if at == 0 or until[at] != until[at - 1]:
             lists = first_at_or_after(time, 0, len(time), until[at])
         if not 0 <= key < len(bounds) - 1:
             continue
-        stop = first_at_or_after(numbers, bounds[key], bounds[key + 1], lists)
-        if not bounds[key] < stop < bounds[key + 1]:
+        low, high, place = bounds[key], bounds[key + 1], places[key % len(places)]
+        known = place["stop"]
+        if not (low < known <= high and numbers[known - 1] < lists):
+            known = low
+        near = min(known + _STRIDE, high)
+        near = high if near < high and numbers[near] < lists else near
+        stop = first_at_or_after(numbers, known, near, lists)
+        if not low < stop < high:
             continue
+        mark, counts = (stop - 1) // _STRIDE * _STRIDE, place["counts"]
+        if known == low or known <= mark:
+            known, place["time"] = max(mark + 1, low), time[numbers[max(mark, low)]]
+            for span in range(_WIDTH):
+                counts[span] = marks[mark // _STRIDE, span] if mark >= low else 0
+        for number in numbers[known:stop]:
+            share = 1 / (offsets[number + 1] - offsets[number]) if weight == AS_CHANCE else 1.0
+            for span, fading in enumerate(decays(time[number] - place["time"])):
+                counts[span] = counts[span] * fading + share
+            place["time"] = time[number]
+        place["stop"] = stop
         # A reading stands at `now`, or at its newest event if that is later.
         stood = max(now[at], last[at])
-        last[at] = max(last[at], time[numbers[stop - 1]])
+        last[at] = max(last[at], place["time"])
         moment = max(now[at], last[at])
-        fading = decays(moment - stood)
-        for span in range(_WIDTH):
-            levels[at, span] *= fading[span]
-        mark = (stop - 1) // _STRIDE
-        for view in range(max(mark * _STRIDE, bounds[key]), stop):
-            number = numbers[view]
-            share = 1 / (offsets[number + 1] - offsets[number]) if weight == AS_CHANCE else 1.0
-            fading = decays(moment - time[number])
-            for span in range(_WIDTH):
-                levels[at, span] += fading[span] * (share if view % _STRIDE else marks[mark, span])
+        if moment > stood:
+            for span, fading in enumerate(decays(moment - stood)):
+                levels[at, span] *= fading
+        for span, fading in enumerate(decays(moment - place["time"])):
+            levels[at, span] += counts[span] * fading
 
 
 @kernel()
