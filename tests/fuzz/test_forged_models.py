@@ -56,6 +56,7 @@ def backwards(offsets):
         # These would reach compiled code that checks no bounds.
         ("popular", "arrays", "/activity/histories/length", overflowing),
         ("popular", "arrays", "/activity/clicks/length", lambda n: np.append([0] * 9999, n)),
+        ("popular", "state", "activity.clock", MOST),
         ("similar-text", "arrays", "/model/typical", lambda vector: np.tile(vector, 2)),
         ("item-knn", "arrays", "/model/table/2", backwards),
         ("blend", "state", "model.open_ranker", lambda t: t.replace("_feature=", "_feature=999")),

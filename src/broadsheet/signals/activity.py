@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from broadsheet.arrays import Array, grown, owners, spans
-from broadsheet.data.clock import DAY, END_OF_TIME, NO_TIME
+from broadsheet.data.clock import DAY, END_OF_TIME, NO_TIME, to_datetime
 from broadsheet.data.history import History
 from broadsheet.data.impressions import (
     CLICK,
@@ -207,7 +207,9 @@ class Activity:
         for counter in (self.views, self.chances, self.clicks):
             if counter.timelines.length[items:].any():
                 raise ValueError("a count names an article outside the catalogue")
-        self._first_read, self.clock = saved["first_read"], saved["clock"]
+        self._first_read, self.clock = saved["first_read"], int(saved["clock"])
+        if self.clock != NO_TIME:
+            to_datetime(self.clock)  # refuses what is no date
 
     def _parts(self) -> dict[str, Timelines | Exposures]:
         counters = {name: getattr(self, name).timelines for name in _COUNTERS}
