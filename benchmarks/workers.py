@@ -8,7 +8,6 @@ of 0 workers is the plain command with one thread, and no Ray.
 
 import argparse
 import json
-from functools import partial
 from pathlib import Path
 
 from scaling import write_logs
@@ -31,8 +30,8 @@ def predict(work, workers, options):
     return cli("predict", model, data / "later", "--out", out, *options, env=ONE_THREAD), None
 
 
-def train(work, workers, options, epochs=1):
-    epoch = ["--model=caum", "--set=encoder=words", f"--set=epochs={epochs}", "--set=refit=false"]
+def train(work, workers, options):
+    epoch = ["--model=caum", "--set=encoder=words", "--set=epochs=1", "--set=refit=false"]
     out, options = work / f"words-{workers}", ["--holdout=0.2", *options]
     done = cli("train", logs(work, 10) / "train", *epoch, "--out", out, *options, env=ONE_THREAD)
     validation = done.result["validation"]
@@ -50,7 +49,7 @@ def score_gap(work, workers):
 
 
 def main():
-    jobs = {"predict": predict, "train": train, "train-twice": partial(train, epochs=2)}
+    jobs = {"predict": predict, "train": train}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path)
     parser.add_argument("--commands", nargs="+", choices=jobs, default=list(jobs))
