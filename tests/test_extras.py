@@ -1,6 +1,7 @@
 import shlex
 import sys
 import tomllib
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -29,7 +30,7 @@ def test_the_advice_installs_the_extra_into_this_python_and_nothing_else(extra, 
     python, *words = shlex.split(str(caught.value).partition("Run: ")[2])
     wanted = PROJECT["optional-dependencies"][extra]
     assert (python, words[:3]) == (sys.executable, ["-m", "pip", "install"])
-    assert set(map(Requirement, words[3:])) == set(map(Requirement, wanted))
+    assert Counter(map(Requirement, words[3:])) == Counter(map(Requirement, wanted))
 
 
 def test_another_missing_module_is_not_blamed_on_the_extra():

@@ -34,6 +34,10 @@ class Pull:
     weights: Array  # readers by topics
 
 
+def falling_rates(epochs: int) -> list[float]:
+    return list(np.linspace(1, 0.2, epochs).tolist())
+
+
 class Learner:
     def __init__(
         self, votes: Votes, scale: Scale, content: Content, group: Array, config: SvdConfig
@@ -53,8 +57,7 @@ class Learner:
 
     def train(self, epochs: int) -> list[float]:
         """Epochs at a falling rate, and the RMSE of each."""
-        rates = np.linspace(1, 0.2, epochs).tolist()
-        return [self.epoch(rate) for rate in track(rates, "Learning tastes")]
+        return [self.epoch(rate) for rate in track(falling_rates(epochs), "Learning tastes")]
 
     def epoch(self, rate: float) -> float:
         """Returns the RMSE of the votes, each taken just before it was learned from."""

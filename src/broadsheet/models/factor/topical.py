@@ -15,7 +15,7 @@ from broadsheet.models.factor.config import TopicalConfig
 from broadsheet.models.factor.describer import Describer
 from broadsheet.models.factor.groups import Groups
 from broadsheet.models.factor.layout import READER_BIAS, Content, free_width
-from broadsheet.models.factor.learner import Pull
+from broadsheet.models.factor.learner import Pull, falling_rates
 from broadsheet.models.factor.svd import FactorModel
 from broadsheet.models.factor.votes import Votes
 from broadsheet.models.factor.wording import Wording
@@ -168,7 +168,7 @@ class TopicalModel(FactorModel[Settings]):
                     content = describer.content(dense, (), counts)
                     content = replace(content, strength=strength, slack=config.slack)
                     learner = self._learner(votes, content)
-                    for rate in (1, 0.6, 0.2):
+                    for rate in falling_rates(3):
                         learner.epoch(rate)
                 learner.items.set_content(dense)
                 point["rmse"] = learner.epoch(0.7)
